@@ -1,0 +1,1 @@
+"""Runs inside the watched process. Imports the standard library, torch and the record only."""

@@ -1,0 +1,120 @@
+"""Reads a run's folder back into events, whole or while it is still being written."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from . import events, job_events
+from .codec import decode
+from .errors import UnleakError
+from .writer import FORMAT, JOB_FILE, SUFFIX
+
+E = TypeVar("E")
+LARGEST_FILE = 256 << 20
+_EVENTS: dict[str, Any] = {
+    name: kind
+    for module in (events, job_events)
+    for name, kind in vars(module).items()
+    if dataclasses.is_dataclass(kind)
+}
+
+
+class Log:
+    """The events of one file, by type and in the order they were written."""
+
+    def __init__(self, entries: Iterable[object] = ()) -> None:
+        self._by_type: dict[type, list[Any]] = defaultdict(list)
+        self.cut_off = False
+        for event in entries:
+            self.write(event)
+
+    def write(self, event: object) -> None:
+        self._by_type[type(event)].append(event)
+
+    def all(self, kind: type[E]) -> list[E]:
+        return self._by_type[kind]
+
+    def last(self, kind: type[E]) -> E | None:
+        return next(reversed(self.all(kind)), None)
+
+
+@dataclass
+class Run:
+    """One job: a log for each machine's supervisor, and one for each process that used torch."""
+
+    folder: str | None = None
+    jobs: list[Log] = field(default_factory=list)
+    processes: list[Log] = field(default_factory=list)
+
+
+class RunReader:
+    """Follows one run's folder. Each `read` parses only what was appended since the last."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files: dict[Path, _FileReader] = {}
+
+    def read(self) -> Run:
+        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
+            self._files.setdefault(path, _FileReader(path)).catch_up()
+        run = Run(str(self._folder))
+        for path, reader in self._files.items():
+            if path.name == JOB_FILE:
+                run.jobs.append(reader.log)
+            elif reader.log.last(events.Process):
+                run.processes.append(reader.log)
+        return run
+
+
+class _FileReader:
+    def __init__(self, path: Path) -> None:
+        self.log = Log()
+        self._path = path
+        self._offset = 0
+        self._lines = 0
+
+    def catch_up(self) -> None:
+        try:
+            if self._path.stat().st_size > LARGEST_FILE:
+                raise UnleakError(f"{self._path} is over 256 MiB, so it is not an unleak record")
+            with self._path.open("rb") as file:
+                file.seek(self._offset)
+                *whole, rest = file.read().split(b"\n")
+        except OSError as error:
+            raise UnleakError(f"cannot read {self._path}: {error.strerror}") from None
+        self.log.cut_off = bool(rest)
+        for line in whole:
+            self._offset += len(line) + 1
+            if line.strip():
+                self._lines += 1
+                self._take(line)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            entry = json.loads(line)
+            if not isinstance(entry, dict):
+                raise ValueError("not an event")
+            if self._lines == 1:
+                self._check_format(entry.get("unleak_record"))
+            elif kind := _EVENTS.get(str(entry.get("event"))):
+                self.log.write(decode(kind, entry))
+        except (ValueError, RecursionError):
+            problem = f"is damaged at line {self._lines}"
+            if self._lines == 1:
+                problem = "is not an unleak record"
+            raise UnleakError(f"{self._path} {problem}") from None
+
+    def _check_format(self, version: object) -> None:
+        if type(version) is not int:
+            raise ValueError("no format")
+        if version > FORMAT:
+            raise UnleakError(
+                f"{self._path} has record format {version}, and this unleak reads up to "
+                f"{FORMAT}: upgrade unleak"
+            )

@@ -1,0 +1,1 @@
+"""The answer as data: what every diagnosis produces and every renderer reads."""

@@ -1,0 +1,244 @@
+"""The report. Its fields are the keys of the JSON report, which later releases must keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["leak", "no-leak", "inconclusive"]
+Category = Literal[
+    "parameters", "gradients", "optimizer state", "inputs", "activations", "temporaries", "other"
+]
+Action = Literal[
+    "detach-stored",
+    "detach-carried",
+    "detach-added",
+    "copy-stored",
+    "no-grad",
+    "drop-retain-graph",
+    "collect-and-stack",
+    "reiterate-loader",
+    "save-for-backward",
+]
+
+
+@dataclass
+class Place:
+    file: str
+    """Relative to the report's `cwd` when inside it, else absolute."""
+    line: int
+    function: str | None = None
+    source: str | None = None
+    """The text of that line, without indentation."""
+
+
+@dataclass
+class Holder:
+    """Another variable that keeps the same memory alive."""
+
+    holder: str
+    place: Place | None = None
+
+
+@dataclass
+class Content:
+    """Kept tensors or arrays of one shape and origin."""
+
+    dtype: str
+    shape: list[int]
+    bytes: int
+    """Gained each step in a leak; live at that moment otherwise."""
+    device: str = "cpu"
+    origin: Place | None = None
+    module: str | None = None
+    explanation: str | None = None
+    """Why it has this size, where that is known."""
+
+
+@dataclass
+class Projection:
+    """When the growth, nodes and other memory included, uses up `resource`."""
+
+    resource: str
+    """Such as "this machine's memory", "the container's memory", "cuda:0" or "open files"."""
+    capacity: int
+    steps: int
+    seconds: float | None = None
+    unit: Literal["bytes", "descriptors"] = "bytes"
+
+
+@dataclass
+class Change:
+    """One mechanical edit, as measured. The repair layer works out its text."""
+
+    action: Action
+    place: Place
+    name: str | None = None
+    """The last name in the holder's path (`state` for `model.state`), to find it on the line."""
+    value: Literal["tensor", "scalar", "tuple", "array", "object"] = "tensor"
+    """What is stored or carried. An `object` has tensors inside: a dict, a dataclass."""
+    fields: list[str] = field(default_factory=list)
+    """For a tuple or object: the positions, keys or attributes of the tensors at fault."""
+
+
+@dataclass
+class Remedy:
+    """Changes that cure a finding when all are made."""
+
+    changes: list[Change]
+    changes_gradients: bool = False
+
+
+@dataclass
+class Edit:
+    """A line as the fix would leave it, without indentation."""
+
+    file: str
+    line: int
+    text: str
+    kind: Literal["replace", "insert"] = "replace"
+
+
+@dataclass
+class Fix:
+    summary: str
+    """What to do, in the user's own names. Complete even where there are no edits."""
+    edits: list[Edit] = field(default_factory=list)
+    remedies: list[Remedy] = field(default_factory=list)
+    """Alternatives, best first. Empty where the cure is the user's decision."""
+
+
+@dataclass
+class Growth:
+    """Bytes that one holder kept, over the steps of one process."""
+
+    process: str
+    steps: list[int]
+    bytes: list[int]
+
+
+@dataclass
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    source: str | None = None
+    holder: str | None = None
+    bytes_per_step: int | None = None
+    nodes_per_step: float | None = None
+    other_bytes_per_step: int | None = None
+    """Memory that is neither storage nor graph nodes."""
+    descriptors_per_step: float | None = None
+    bytes: int | None = None
+    """Kept so far by a leak; the size of the waste otherwise."""
+    device: str | None = None
+    loop: Place | None = None
+    held_by: list[str] = field(default_factory=list)
+    """The links from a root to the kept memory, such as main(), model, .state, grad_fn."""
+    also: list[Holder] = field(default_factory=list)
+    contents: list[Content] = field(default_factory=list)
+    projection: Projection | None = None
+    evidence: list[str] = field(default_factory=list)
+    """What was measured, a sentence each."""
+    fix: Fix | None = None
+    processes: list[str] = field(default_factory=list)
+    """Where it was seen, such as "rank 0". Empty for a job of one process."""
+    growth: Growth | None = None
+    inferred: bool = False
+    """Read from the source alone, not measured."""
+    certain: bool = False
+    """Safe to announce while the program still runs."""
+
+
+@dataclass
+class PeakPart:
+    category: Category
+    bytes: int
+    count: int
+    module: str | None = None
+    place: Place | None = None
+
+
+@dataclass
+class Peak:
+    bytes: int = 0
+    device: str = "cpu"
+    process: str | None = None
+    step: int | None = None
+    place: Place | None = None
+    estimated: bool = False
+    """The highest step was not traced, so counters gave its size and a lower step its parts."""
+    categories: dict[str, int] = field(default_factory=dict)
+    parts: list[PeakPart] = field(default_factory=list)
+    """Largest first."""
+
+
+@dataclass
+class Timeline:
+    """One counter over the run. Each point covers the steps since the one before."""
+
+    process: str
+    device: str
+    counter: Literal["heap", "resident", "allocated", "reserved"]
+    steps: list[int]
+    low: list[int]
+    high: list[int]
+    capacity: int | None = None
+    unit: Literal["step", "allocation"] = "step"
+    """What `steps` counts. A CUDA snapshot knows allocations only."""
+
+
+@dataclass
+class Holding:
+    """One of the largest holders at a single moment."""
+
+    holder: str
+    bytes: int
+    nodes: int = 0
+    device: str = "cpu"
+    process: str | None = None
+    held_by: list[str] = field(default_factory=list)
+    contents: list[Content] = field(default_factory=list)
+    advice: str | None = None
+
+
+@dataclass
+class Outcome:
+    """How the program ended."""
+
+    state: Literal["running", "exited", "signalled", "steps", "limit", "unknown"]
+    exit_code: int | None = None
+    signal: int | None = None
+    seconds: float | None = None
+
+
+@dataclass
+class Report:
+    verdict: Verdict
+    reason: str
+    """One sentence on why the verdict is what it is."""
+    findings: list[Finding] = field(default_factory=list)
+    peak: Peak = field(default_factory=Peak)
+    format: int = FORMAT
+    kind: Literal["run", "check", "snapshot"] = "run"
+    command: list[str] = field(default_factory=list)
+    cwd: str | None = None
+    record: str | None = None
+    steps: int = 0
+    step_seconds: float | None = None
+    """The median time of a step."""
+    outcome: Outcome | None = None
+    watched: list[str] = field(default_factory=list)
+    not_watched: list[str] = field(default_factory=list)
+    holdings: list[Holding] = field(default_factory=list)
+    """Filled when asked for, at a limit, and when memory ran out."""
+    timelines: list[Timeline] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """The user's files that the report points into, as they were during the run."""
