@@ -1,0 +1,82 @@
+"""Where a report goes: the options that `run`, `report` and `check` share."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from .._record.errors import UnleakError
+
+if TYPE_CHECKING:
+    from .._report.model import Report
+
+# `--NAME PATH` writes the text that `MODULE.render(report)` returns. NAME: (MODULE, help).
+FORMATS = {
+    "json": ("_present.json", "Write the report as JSON."),
+}
+LEVELS = ("error", "warning", "note")
+
+
+@dataclass
+class Outputs:
+    paths: dict[str, Path] = field(default_factory=dict)
+    fail_on: str | None = None
+
+    def emit(self, report: Report, stream: TextIO) -> None:
+        """Print the report and write its files. One that fails does not cost the others."""
+        from .._present import terminal
+        from .._present.files import write_text
+
+        problems = []
+        for name, path in self.paths.items():
+            try:
+                write_text(path, import_module(f"..{FORMATS[name][0]}", __package__).render(report))
+            except UnleakError as error:
+                problems.append(str(error))
+        terminal.show(report, stream)
+        if problems:
+            raise UnleakError("; ".join(problems))
+
+    def fails(self, report: Report) -> bool:
+        """Whether a finding reaches the level of `--fail-on`."""
+        failing = LEVELS[: LEVELS.index(self.fail_on) + 1] if self.fail_on else ()
+        return any(finding.severity in failing for finding in report.findings)
+
+
+def output_options(callback: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--fail-on` and an option for each format, passed on as the argument `outputs`."""
+
+    @functools.wraps(callback)
+    def gather(*args: Any, fail_on: str | None, **options: Any) -> None:
+        chosen = {name: options.pop(f"{name}_path") for name in FORMATS}
+        paths = {name: _writable(path) for name, path in chosen.items() if path is not None}
+        callback(*args, outputs=Outputs(paths, fail_on), **options)
+
+    decorated = click.option(
+        "--fail-on",
+        type=click.Choice(LEVELS),
+        help="Exit with status 1 if there is a finding of this level or worse.",
+    )(gather)
+    for name, (_, text) in reversed(FORMATS.items()):
+        decorated = click.option(f"--{name}", f"{name}_path", metavar="PATH", help=text)(decorated)
+    return decorated
+
+
+def _writable(text: str) -> Path:
+    """Refuses a path now, since finding out after a week's training would be cruel."""
+    path = Path(os.path.abspath(text))
+    if os.path.isdir(path):
+        raise UnleakError(f"cannot write {text}: it is a folder")
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    if nearest != path and not os.path.isdir(nearest):
+        raise UnleakError(f"cannot write {text}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise UnleakError(f"cannot write {text}: permission denied")
+    return path

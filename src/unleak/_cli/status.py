@@ -1,0 +1,13 @@
+"""The exit statuses that unleak chooses itself. Otherwise `unleak run` exits as its program did."""
+
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    FINDINGS = 1
+    """A finding reached the level of `--fail-on`."""
+    BAD_INPUT = 2
+    """The command line, a path or a record was refused."""
+    MEMORY_LIMIT = 3
+    """The program was stopped by `--limit`."""

@@ -1,0 +1,1 @@
+"""Renders a report: for a terminal, or as a file."""
