@@ -242,3 +242,5 @@ class Report:
     versions: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     """The user's files that the report points into, as they were during the run."""
+    silenced: int = 0
+    """Findings left out because a comment or `[tool.unleak]` silences them."""

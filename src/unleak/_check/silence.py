@@ -1,0 +1,102 @@
+"""Drops the findings that `# unleak: ignore[code]` or `[tool.unleak]` silences."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import os
+import re
+import tokenize
+from collections import defaultdict
+from pathlib import Path
+
+from .._record.errors import UnleakError
+from .._report.model import Finding, Report
+from .._report.words import plural
+from .settings import SettingsFinder
+
+_COMMENT = re.compile(r"#\s*unleak\s*:\s*ignore(?![\w-])\s*(?:\[([^\]]*)\]?)?")
+_EVERY_CODE = "*"
+_LAYOUT = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
+# Errors that tell how a run ended, or that the code cannot start: they do not make a leak.
+_NOT_LEAKS = frozenset(
+    ["inplace-modification", "second-backward", "out-of-memory", "memory-limit", "killed",
+     "legacy-api"]
+)  # fmt: skip
+
+
+def apply(report: Report) -> Report:
+    """The report without its silenced findings, which `silenced` counts.
+
+    Never raises: a long run's report is worth more than a typo in the settings, so settings
+    that cannot be read are named in `not_watched` and silence nothing.
+    """
+    settings = SettingsFinder()
+    cwd = Path(report.cwd or ".")
+    comments: dict[str, dict[int, set[str]]] = {}
+    problems: dict[str, None] = {}
+
+    def by_comment(finding: Finding) -> bool:
+        if finding.file is None or finding.line is None:
+            return False
+        if finding.file not in comments:
+            comments[finding.file] = _codes_by_line(report.sources.get(finding.file, ""))
+        return bool({finding.code, _EVERY_CODE} & comments[finding.file].get(finding.line, set()))
+
+    def by_settings(finding: Finding) -> bool:
+        folders = [(cwd / finding.file).parent, cwd] if finding.file else [cwd]
+        try:
+            for folder in folders:
+                if (found := settings.of(Path(os.path.abspath(folder)))).folder:
+                    return finding.code in found.ignore
+        except UnleakError as error:
+            problems[f"settings: {error}"] = None
+        return False
+
+    kept = [f for f in report.findings if not by_comment(f) and not by_settings(f)]
+    silenced = len(report.findings) - len(kept)
+    result = dataclasses.replace(
+        report,
+        findings=kept,
+        silenced=report.silenced + silenced,
+        not_watched=[*report.not_watched, *(p for p in problems if p not in report.not_watched)],
+    )
+    if not silenced:
+        return result
+    leaks = [finding for finding in kept if is_leak(finding)]
+    if report.verdict == "leak" and len(leaks) < sum(map(is_leak, report.findings)):
+        # The old reason may describe the very leak that is now silenced.
+        result.verdict = "leak" if leaks else "no-leak"
+        found = plural(len(leaks), "leak").capitalize() if leaks else "No leak"
+        result.reason = f"{found} found, apart from {plural(silenced, 'silenced finding')}."
+    else:
+        result.reason = f"{report.reason.rstrip('.')} ({plural(silenced, 'finding')} silenced)."
+    return result
+
+
+def is_leak(finding: Finding) -> bool:
+    return finding.severity == "error" and finding.code not in _NOT_LEAKS
+
+
+def _codes_by_line(source: str) -> dict[int, set[str]]:
+    """A comment covers its whole statement, or the next one when it stands on its own line."""
+    covered: dict[int, set[str]] = defaultdict(set)
+    if not _COMMENT.search(source):
+        return covered
+    codes: set[str] = set()
+    first = 0
+    # Source that does not tokenize keeps the comments above the damage.
+    with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
+        for token in tokenize.generate_tokens(io.StringIO(source, newline=None).readline):
+            if token.type == tokenize.COMMENT:
+                for match in _COMMENT.finditer(token.string):
+                    listed = match[1]
+                    codes.update([_EVERY_CODE] if listed is None else re.findall(r"[\w-]+", listed))
+            elif token.type == tokenize.NEWLINE and first:
+                for line in range(first, token.end[0] + 1):
+                    covered[line] |= codes
+                codes, first = set(), 0
+            elif token.type not in _LAYOUT:
+                first = first or token.start[0]
+    return covered
