@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from . import events, job_events
+from . import events, holder_events, job_events, trace_events
 from .codec import decode
 from .errors import UnleakError
 from .writer import FORMAT, JOB_FILE, SUFFIX
@@ -19,7 +19,7 @@ E = TypeVar("E")
 LARGEST_FILE = 256 << 20
 _EVENTS: dict[str, Any] = {
     name: kind
-    for module in (events, job_events)
+    for module in (events, holder_events, job_events, trace_events)
     for name, kind in vars(module).items()
     if dataclasses.is_dataclass(kind)
 }
@@ -70,6 +70,13 @@ class RunReader:
             elif reader.log.last(events.Process):
                 run.processes.append(reader.log)
         return run
+
+
+def read_log(path: Path) -> Log:
+    """The events of one file of a record."""
+    reader = _FileReader(path)
+    reader.catch_up()
+    return reader.log
 
 
 class _FileReader:
