@@ -1,0 +1,59 @@
+"""Lessons in a terminal. Programs are printed flush left, so that they can be pasted."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+from rich.console import Console
+from rich.text import Text
+
+from .._report.codes import CODES
+from .lesson import Lesson
+
+_WIDEST = 80
+_NARROWEST = 40
+_CODE_SPAN = "`[^`]+`"
+_DIFF_STYLES = {"-": "red", "+": "green"}
+
+
+def show_lesson(lesson: Lesson, console: Console) -> None:
+    width = _width(console)
+    blocks = [
+        Text(textwrap.fill(f"{lesson.code}: {lesson.meaning}", width), "bold"),
+        *(_prose(paragraph, width) for paragraph in lesson.mechanism),
+        _heading("An example", width),
+        _prose(lesson.instruction, width),
+        Text(lesson.faulty.rstrip(), "cyan"),
+        _heading("The cure", width),
+        Text("\n").join(Text(line, _DIFF_STYLES.get(line[:1], "")) for line in lesson.change),
+        *(_prose(paragraph, width) for paragraph in lesson.cure),
+    ]
+    console.print(Text("\n\n").join(blocks), soft_wrap=True)
+
+
+def show_codes(console: Console) -> None:
+    width = _width(console)
+    column = max(map(len, CODES)) + 2
+    for code, meaning in CODES.items():
+        lines = f"\n{' ' * column}".join(textwrap.wrap(meaning, width - column))
+        console.print(Text.assemble((code.ljust(column), "bold"), lines), soft_wrap=True)
+    hint = "Run `unleak explain CODE` for an example and its cure."
+    console.print(Text("\n") + _prose(hint, width), soft_wrap=True)
+
+
+def _width(console: Console) -> int:
+    return max(_NARROWEST, min(_WIDEST, console.width))
+
+
+def _heading(title: str, width: int) -> Text:
+    return Text(f"{title} ".ljust(width, "-"), "bold")
+
+
+def _prose(paragraph: str, width: int) -> Text:
+    """Wrapped, but never inside a piece of code."""
+    glued = re.sub(_CODE_SPAN, lambda span: span[0].replace(" ", "\0"), paragraph)
+    wrapped = textwrap.fill(glued, width, break_long_words=False, break_on_hyphens=False)
+    text = Text(wrapped.replace("\0", " "))
+    text.highlight_regex(_CODE_SPAN, "cyan")
+    return text

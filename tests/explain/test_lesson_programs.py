@@ -1,0 +1,61 @@
+"""Every finding, end to end: each lesson's faulty program gets its code, and its cure does not."""
+
+import functools
+import json
+import platform
+import shlex
+
+import pytest
+from support import python, unleak, write
+
+from unleak._explain.lesson import load
+from unleak._report.codes import CODES
+
+# These read /proc, or rest on glibc's allocator or on how Linux shares memory.
+LINUX_ONLY = {
+    "convolution-cache",
+    "copy-on-write",
+    "heap-fragmentation",
+    "shared-memory-batches",
+    "unexplained-growth",
+}
+
+
+@functools.cache
+def has_cuda():
+    import torch
+
+    return torch.cuda.is_available()
+
+
+@pytest.fixture(params=CODES)
+def lesson(request):
+    lesson = load(request.param)
+    if lesson.needs and not has_cuda():
+        pytest.skip(f"needs {lesson.needs}")
+    if lesson.code in LINUX_ONLY and platform.libc_ver()[0] != "glibc":
+        pytest.skip("needs Linux with glibc")
+    return lesson
+
+
+def follow(lesson, program, folder):
+    """Do what the lesson tells its reader to do. Returns the last process and its findings."""
+    write(folder, program)
+    *preparations, (_, verb, *arguments) = map(shlex.split, lesson.command.split("&&"))
+    for _, *words in preparations:
+        python(*words, cwd=folder).check_returncode()
+    done = unleak(verb, "--json", "report.json", *arguments, cwd=folder)
+    assert (folder / "report.json").exists(), done.stderr
+    return done, json.loads((folder / "report.json").read_text())["findings"]
+
+
+def test_the_faulty_program_gets_its_code(lesson, tmp_path):
+    done, findings = follow(lesson, lesson.faulty, tmp_path)
+    assert lesson.code in [finding["code"] for finding in findings], done.stderr
+
+
+def test_the_cured_program_runs_and_raises_no_alarm(lesson, tmp_path):
+    done, findings = follow(lesson, lesson.cured, tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert lesson.code not in [finding["code"] for finding in findings], done.stderr
+    assert {finding["severity"] for finding in findings} <= {"note"}, done.stderr
