@@ -1,30 +1,149 @@
-"""`unleak run`."""
+"""`unleak run`. What is not needed to start the program is imported after it has started."""
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from .._diagnose import diagnose
-from .._record.folders import new_run_folder
-from .._supervise import supervise
+from .._present.messages import say
+from .._record import folders
+from .._record.errors import UnleakError
+from .._supervise import Ending, Limit, supervise
+from .._supervise.follow import following
+from .._supervise.launch import command_line
+from .._supervise.signals import die_of, patience
+from .._supervise.supervisor import describe
 from .outputs import Outputs, output_options
 from .program import ProgramCommand
 from .status import ExitStatus
 
+if TYPE_CHECKING:
+    from .._record.reader import RunReader
+
 
 @click.command("run", cls=ProgramCommand)
-@click.option("--steps", type=click.IntRange(min=1), metavar="N")
-@click.option("--out", metavar="DIR")
-@click.option("--quiet", is_flag=True)
+@click.option("--steps", type=int, metavar="N", help="Stop the program after N steps, and report.")
+@click.option(
+    "--limit",
+    metavar="SIZE",
+    help="Stop the program when it uses this much memory, such as 8G, 1.5 GiB or 80%.",
+)
+@click.option("--out", metavar="DIR", help="Keep the record under DIR.  [default: .unleak]")
+@click.option("--quiet", is_flag=True, help="Announce no findings while the program runs.")
 @output_options
 def command(
-    program: list[str], steps: int | None, out: str | None, quiet: bool, outputs: Outputs
+    program: list[str],
+    steps: int | None,
+    limit: str | None,
+    out: str | None,
+    quiet: bool,
+    outputs: Outputs,
 ) -> None:
-    """Run a program and say what holds its memory."""
-    ending = supervise(program, new_run_folder(Path(out or ".unleak")), steps=steps)
-    report = diagnose(ending.read())
-    outputs.emit(report, sys.stderr)
-    sys.exit(ending.returncode or (ExitStatus.FINDINGS if outputs.fails(report) else 0))
+    """Run a program and say what holds its memory.
+
+    The report goes to standard error, and the exit status is the program's. Options come before
+    the script.
+
+    \b
+      unleak run train.py --epochs 3
+      unleak run --steps 50 -m package.train
+      unleak run -- torchrun --nproc-per-node 2 train.py
+    """
+    if steps is not None and not 0 < steps < 1 << 63:
+        raise UnleakError(f"--steps {steps} is out of range: give a count of 1 or more")
+    ceiling = None if limit is None else Limit.parse(limit)
+    argv = command_line(program)
+    try:
+        folder = _default_folder() if out is None else folders.new_run_folder(Path(out))
+    except UnleakError as error:
+        if out is not None or steps or ceiling:
+            raise
+        say(f"{error}; the program runs unwatched")
+        sys.exit(_run_unwatched(argv))
+    diagnosis = _Diagnosis(folder)
+    with patience():
+        with contextlib.nullcontext() if quiet else following(folder, diagnosis.announce):
+            ending = supervise(program, folder, steps=steps, limit=ceiling)
+        judged = diagnosis.conclude(ending, outputs)
+        if out is None:
+            with contextlib.suppress(UnleakError):
+                folders.prune(folders.DEFAULT_PARENT)
+        if ending.stopped_by == "limit":
+            sys.exit(ExitStatus.MEMORY_LIMIT)
+        if ending.returncode < 0:
+            die_of(-ending.returncode)
+    sys.exit(ending.returncode or judged)
+
+
+class _Diagnosis:
+    """Reads each part of the record once, for the announcements and then the report."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._reader: RunReader | None = None
+        self._announced: set[tuple[str, str | None, int | None]] = set()
+
+    def announce(self) -> None:
+        from .._diagnose import diagnose
+        from .._record.reader import RunReader
+        from .finishing import without_silenced
+
+        self._reader = self._reader or RunReader(self._folder)
+        for finding in without_silenced(diagnose(self._reader.read())).findings:
+            key = (finding.code, finding.file, finding.line)
+            if finding.certain and key not in self._announced:
+                from .._present import terminal
+
+                self._announced.add(key)
+                terminal.announce(finding, sys.stderr)
+
+    def conclude(self, ending: Ending, outputs: Outputs) -> ExitStatus:
+        """Report, and return the status that `--fail-on` asks for. Never raises."""
+        for problem in ending.problems:
+            say(problem)
+        try:
+            from .._diagnose import diagnose
+            from .finishing import finished
+
+            run = ending.read(self._reader)
+            if ending.problems and not run.processes and not self._folder.is_dir():
+                raise UnleakError("the record is gone")
+            report = finished(diagnose(run))
+        except Exception as error:
+            say(f"no report: {describe(error)}")
+            return ExitStatus.BAD_INPUT if outputs.fail_on else ExitStatus.OK
+        try:
+            outputs.emit(report, sys.stderr)
+        except Exception as error:
+            say(describe(error))
+        return ExitStatus.FINDINGS if outputs.fails(report) else ExitStatus.OK
+
+
+def _default_folder() -> Path:
+    try:
+        return folders.new_run_folder(folders.DEFAULT_PARENT)
+    except UnleakError as refusal:
+        import tempfile
+
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="unleak-"))
+        except OSError:
+            raise refusal from None
+        say(f"{refusal}; using {folder}")
+        return folder
+
+
+def _run_unwatched(argv: list[str]) -> int:
+    try:
+        if os.name == "posix":
+            os.execvp(argv[0], argv)
+        import subprocess
+
+        return subprocess.call(argv)
+    except OSError as error:
+        raise UnleakError(f"cannot start {argv[0]}: {error.strerror}") from None

@@ -1,23 +1,146 @@
-"""The report in a terminal."""
+"""The report in a terminal. The verdict comes last, where the eye is when a run ends."""
 
 from __future__ import annotations
 
+import contextlib
+import io
+import os
+import signal
+from collections.abc import Callable
 from typing import TextIO
 
-from .._report.model import Report
-from .messages import printable
+from rich.console import Console
+
+from .._report.model import Finding, Holding, Outcome, Peak, PeakPart, Report
+from .._report.words import duration, listing, plural, size
+from .terminal_finding import add_finding, add_headline, at, describe_contents, describe_growth
+from .terminal_page import WIDEST, Page
+
+_VERDICT_STYLES = {"leak": "bold red", "no-leak": "bold green", "inconclusive": "bold yellow"}
+_MOST_PARTS = 3
+_MOST_HOLDINGS = 10
+_SUMMARY_COLUMN = 13
 
 
-def render(report: Report, width: int = 80) -> str:
+def render(report: Report, width: int = WIDEST) -> str:
     """The report as plain text."""
-    lines = []
-    for finding in report.findings:
-        lines.append(f"{finding.severity}[{finding.code}]: {finding.message}")
-        lines.append(f"  {finding.file}:{finding.line}")
-    lines.append(f"{report.verdict}: {report.reason}")
-    return "".join(f"{printable(line)}\n" for line in lines)
+    page = Page(Console(file=io.StringIO(), width=width))
+    _add_report(page, report)
+    return "".join(f"{line.plain}\n" for line in page.lines)
 
 
 def show(report: Report, stream: TextIO) -> None:
     """Print the report, in colour where `stream` takes it."""
-    stream.write(render(report))
+    _print(stream, lambda page: _add_report(page, report))
+
+
+def announce(finding: Finding, stream: TextIO) -> None:
+    """The gist of a finding, amid the output of a program that goes on."""
+
+    def add(page: Page) -> None:
+        add_headline(page, finding, "unleak: ")
+        growth = describe_growth(finding)
+        page.rows("grows", [growth] if growth else [])
+        page.rows("fix", [finding.fix.summary] if finding.fix else [])
+
+    _print(stream, add)
+
+
+def _print(stream: TextIO | None, add: Callable[[Page], None]) -> None:
+    if stream is None:
+        return
+    plain = bool(os.environ.get("NO_COLOR"))
+    console = Console(file=stream, color_system=None if plain else "auto", force_jupyter=False)
+    if not console.is_terminal:
+        console.width = WIDEST
+    page = Page(console)
+    add(page)
+    # The terminal may have hung up, or the reader of a pipe left. Files are written all the same.
+    with contextlib.suppress(OSError):
+        with console.capture() as captured:
+            for line in page.lines:
+                console.print(line, soft_wrap=True)
+        # A progress bar may have left its line unfinished.
+        stream.write(("\n" if console.is_terminal else "") + captured.get())
+        stream.flush()
+
+
+def _add_report(page: Page, report: Report) -> None:
+    for finding in report.findings:
+        add_finding(page, finding)
+    if report.peak.bytes:
+        _add_peak(page, report.peak)
+    if report.holdings:
+        _add_holdings(page, report.holdings)
+    _add_summary(page, report)
+
+
+def _add_peak(page: Page, peak: Peak) -> None:
+    text = f"{'about ' if peak.estimated else ''}{size(peak.bytes)} on {peak.device}"
+    text += f" in {peak.process}" if peak.process else ""
+    text += f" at step {peak.step:,}" if peak.step is not None else ""
+    text += f" ({at(peak.place)})" if peak.place else ""
+    page.heading("peak", "bold", text)
+    ranked = sorted(peak.categories.items(), key=lambda item: -item[1])
+    shares = ", ".join(f"{name} {size(count)}" for name, count in ranked if count)
+    page.rows("made of", [shares] if shares else [])
+    page.rows("largest", map(_describe_part, peak.parts[:_MOST_PARTS]))
+    page.gap()
+
+
+def _describe_part(part: PeakPart) -> str:
+    text = f"{size(part.bytes)} of {'other memory' if part.category == 'other' else part.category}"
+    text += f" in {part.module}" if part.module else ""
+    return f"{text} ({at(part.place)})" if part.place else text
+
+
+def _add_holdings(page: Page, holdings: list[Holding]) -> None:
+    page.heading("holders", "bold", "largest first")
+    for holding in holdings[:_MOST_HOLDINGS]:
+        text = holding.holder
+        text += "" if holding.device == "cpu" else f" on {holding.device}"
+        text += f" in {holding.process}" if holding.process else ""
+        text += f", with {plural(holding.nodes, 'graph node')}" if holding.nodes else ""
+        details = [*describe_contents(holding.contents[:1]), *filter(None, [holding.advice])]
+        page.rows(size(holding.bytes), [text, *details], column=12)
+    if rest := holdings[_MOST_HOLDINGS:]:
+        total = size(sum(holding.bytes for holding in rest))
+        page.rows(total, [f"in {plural(len(rest), 'smaller holder')}"], column=12)
+    page.gap()
+
+
+def _add_summary(page: Page, report: Report) -> None:
+    # Reading source measures nothing, so it earns no verdict of its own.
+    label = "check" if report.kind == "check" else report.verdict
+    page.heading(label, _VERDICT_STYLES.get(label, "bold"), report.reason)
+    looked = "read" if report.kind == "check" else "watched"
+    codes = dict.fromkeys(finding.code for finding in report.findings)
+    rows = {
+        "program": [_describe_outcome(report.outcome)] if report.outcome else [],
+        looked: ["; ".join(report.watched)],
+        f"not {looked}": report.not_watched,
+        "learn more": [listing([f"unleak explain {code}" for code in codes], len(codes))],
+    }
+    for name, texts in rows.items():
+        page.rows(name, filter(None, texts), _SUMMARY_COLUMN)
+
+
+def _describe_outcome(outcome: Outcome) -> str:
+    """Nothing for a program that simply finished."""
+    after = f" after {duration(outcome.seconds)}" if outcome.seconds else ""
+    if outcome.state == "exited":
+        return f"exited with status {outcome.exit_code}{after}" if outcome.exit_code else ""
+    return {
+        "running": "still running",
+        "signalled": f"ended by {_signal_name(outcome.signal)}{after}",
+        "steps": f"stopped by --steps{after}",
+        "limit": f"stopped by --limit{after}",
+        "unknown": "no longer running; its end was not recorded",
+    }[outcome.state]
+
+
+def _signal_name(number: int | None) -> str:
+    try:
+        return signal.Signals(number or 0).name
+    except ValueError:
+        return f"signal {number}" if number else "a signal"

@@ -1,0 +1,86 @@
+"""`unleak report`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .._present.messages import say
+from .._record.errors import UnleakError
+from .._record.folders import DEFAULT_PARENT
+from .outputs import Outputs, output_options
+from .status import ExitStatus
+
+if TYPE_CHECKING:
+    from .._report.model import Report
+
+_PICKLE_START = b"\x80"
+
+
+@click.command("report")
+@click.argument("record", required=False)
+@click.option("--now", is_flag=True, help="Ask the running job for its largest holders.")
+@output_options
+def command(record: str | None, now: bool, outputs: Outputs) -> None:
+    """Show a saved or running job, or a CUDA memory snapshot.
+
+    RECORD is a run's folder, a file in one, a folder given to `unleak run --out`, or a snapshot's
+    pickle. It defaults to the latest run in .unleak. The report goes to standard output.
+    """
+    from .finishing import finished
+
+    if record is None and not os.path.exists(DEFAULT_PARENT):
+        raise UnleakError("nothing was recorded in this folder: start with `unleak run train.py`")
+    report = finished(_diagnose(DEFAULT_PARENT if record is None else Path(record), now))
+    outputs.emit(report, sys.stdout)
+    sys.exit(ExitStatus.FINDINGS if outputs.fails(report) else ExitStatus.OK)
+
+
+def _diagnose(path: Path, now: bool) -> Report:
+    if not _is_snapshot(path):
+        return _diagnose_record(path, now)
+    if now:
+        raise UnleakError(f"--now needs a running job, and {path} is a snapshot")
+    from .._snapshot import diagnose_snapshot
+
+    return diagnose_snapshot(path)
+
+
+def _is_snapshot(path: Path) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            return path.suffix.lower() in (".pickle", ".pkl") or file.read(1) == _PICKLE_START
+    except OSError as error:
+        raise UnleakError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _diagnose_record(path: Path, now: bool) -> Report:
+    from .._diagnose import diagnose
+    from .._record.folders import last_sign_of_life
+    from .._record.job_events import JobEnd
+    from .._record.lookup import find_job, merge
+    from .._report.model import Outcome
+    from .._report.words import plural
+    from .._supervise.inquiry import ask_for_holders, is_running
+
+    parts = find_job(path)
+    if now and (silent := ask_for_holders(parts)):
+        say(f"{plural(silent, 'process', 'processes')} did not answer in time")
+    over = [part for part in parts if not is_running(part)]
+    for part in over:
+        if any(log.cut_off for log in (*part.run.jobs, *part.run.processes)):
+            say(f"the record in {part.folder} is cut off; this report covers what came before")
+    abandoned = [part for part in over if not part.end]
+    for part in abandoned:
+        for log in part.run.jobs:
+            log.write(JobEnd(last_sign_of_life(part.folder)))
+    report = diagnose(merge(parts))
+    if len(abandoned) == len(parts):
+        report.outcome = Outcome("unknown")
+    return report

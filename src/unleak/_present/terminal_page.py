@@ -1,0 +1,66 @@
+"""Lays text out for a terminal: labelled rows with hanging indents, never wider than the page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from .messages import printable
+
+WIDEST = 80
+_NARROWEST = 40
+_LONGEST_TEXT = 2000
+
+
+class Page:
+    def __init__(self, console: Console) -> None:
+        self.lines: list[Text] = []
+        self._console = console
+        self._width = max(min(console.width, WIDEST), _NARROWEST)
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append(Text())
+
+    def heading(self, label: str, style: str, text: str, text_style: str = "") -> None:
+        whole = Text.assemble((self._safe(label), style), (f": {self._safe(text)}", text_style))
+        self._add(Text(), whole, hang=2)
+
+    def line(self, text: str, style: str = "") -> None:
+        self._add(Text("  "), Text(self._safe(text), style))
+
+    def source(self, gutter: str, text: str, style: str = "", margin: Text | None = None) -> None:
+        margin = Text("  ") if margin is None else margin
+        self._add(margin + Text(f"{gutter} ", "dim"), Text(self._safe(text), style))
+
+    def rows(self, label: str, texts: Iterable[str], column: int = 10) -> None:
+        """`label` beside the first of `texts`, and nothing at all if there is none."""
+        for text in texts:
+            self._add(self.margin(label, column), Text(self._safe(text)))
+            label = ""
+
+    @staticmethod
+    def margin(label: str, column: int = 10) -> Text:
+        return Text.assemble("  ", (label, "cyan"), " " * (column - len(label)))
+
+    def _add(self, margin: Text, body: Text, hang: int = 0) -> None:
+        """The first line follows `margin`. Later ones start below its text, `hang` further in."""
+        room = max(self._width - margin.cell_len, 10)
+        indent = Text(" " * (margin.cell_len + hang))
+        first, *rest = body.wrap(self._console, room, overflow="fold")
+        if rest and hang:
+            remainder = body[len(first) :]
+            remainder = remainder[len(remainder) - len(remainder.plain.lstrip()) :]
+            rest = list(remainder.wrap(self._console, room - hang, overflow="fold"))
+        for line in (margin + first, *(indent + later for later in rest)):
+            line.rstrip()
+            self.lines.append(line)
+
+    def _safe(self, text: str) -> str:
+        """Escaped before wrapping, since an escape is wider than the letter it stands for."""
+        if len(text) > _LONGEST_TEXT:
+            text = f"{text[:_LONGEST_TEXT]}..."
+        encoding = self._console.encoding
+        return printable(text).encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,48 @@
+"""Diagnoses the record while it grows, to announce findings long before the run ends."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+_POLL_SECONDS = 1.0
+# Looking may take this much processor time, and this share of the run on top.
+_ALLOWANCE_SECONDS = 0.25
+_SHARE = 0.003
+
+
+@contextlib.contextmanager
+def following(folder: Path, look: Callable[[], None]) -> Iterator[None]:
+    """Calls `look` now and then, when the record has grown.
+
+    That happens in a thread, so a slow diagnosis delays neither a signal nor the memory limit.
+    """
+    done = threading.Event()
+    thread = threading.Thread(target=_follow, args=(folder, look, done), daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # No thread to be had: the final report is unaffected.
+        yield
+        return
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _follow(folder: Path, look: Callable[[], None], done: threading.Event) -> None:
+    began, seen = time.monotonic(), 0
+    while not done.wait(_POLL_SECONDS):
+        if time.thread_time() > _ALLOWANCE_SECONDS + _SHARE * (time.monotonic() - began):
+            continue
+        # A failure that lasts is met again by the final report, which says so once.
+        with contextlib.suppress(Exception), os.scandir(folder) as entries:
+            size = sum(entry.stat().st_size for entry in entries)
+            if size != seen:
+                seen = size
+                look()

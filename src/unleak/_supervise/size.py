@@ -1,0 +1,39 @@
+"""The value of `--limit`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .._record.errors import UnleakError
+
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:(%)|([kmgt])(?:ib?|b)?|b?)", re.I)
+_SMALLEST = 1 << 20
+_LARGEST = 1 << 60
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A number of bytes, or else a share of what there is."""
+
+    bytes: int | None = None
+    share: float | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Limit:
+        """Units are powers of 1,024 however they are spelled, as in Slurm and Docker."""
+        match = _SIZE.fullmatch(text.strip())
+        if not match:
+            raise UnleakError(f"--limit {text!r} is not a size: write it like 8G, 1.5 GiB or 80%")
+        number, percent, unit = float(match[1]), match[2], match[3] or "b"
+        if percent:
+            if not 0 < number <= 100:
+                raise UnleakError(f"--limit {text} must be above 0% and at most 100%")
+            return cls(share=number / 100)
+        count = round(number * 1024 ** "bkmgt".index(unit.lower()))
+        if count < _SMALLEST:
+            raise UnleakError(f"--limit {text} is under 1 MiB: give a unit, as in 8G")
+        return cls(bytes=min(count, _LARGEST))
+
+    def of(self, capacity: int) -> int:
+        return self.bytes or round(capacity * (self.share or 1))
