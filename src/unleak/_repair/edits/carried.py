@@ -1,0 +1,259 @@
+"""Cuts a recurrent state from its graph once a step, and never inside the step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from .flow import BACKWARD_CALLS
+from .rewrite import Insert
+from .site import Candidate, Site
+from .syntax import call_methods, called, is_none, put_into, unused_name
+from .tree import LOOPS, Tree, last_name
+
+Loop = cst.For | cst.While
+
+
+def detach_carried(site: Site) -> Iterator[Candidate]:
+    tree = site.tree
+    state = _assigned_state(site)
+    if state is None:
+        return
+    step = _step_loop(site, state)
+    if step or not isinstance(state, cst.Name):
+        here = [*_in_place(site, state, step), *_before_first_read(site, state, step)]
+    else:
+        # A local variable is carried only if it came in as a parameter.
+        here = list(_before_first_read(site, state, None))
+    if step:
+        after = list(_after_backward(site, tree, step, tree.code(state)))
+        yield from _best_first(here + after)
+    else:
+        outside, called_many_times = _in_calling_loop(site, state)
+        if called_many_times:
+            here = [Candidate(candidate.rewrites, safe=False) for candidate in here]
+        yield from _best_first(outside + here if called_many_times else here + outside)
+
+
+def _best_first(candidates: list[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: not candidate.safe)
+
+
+def _assigned_state(site: Site) -> cst.BaseExpression | None:
+    tree = site.tree
+    for node in site.nodes:
+        for state in tree.references(node, site.change.name):
+            parent = tree.parent(state)
+            if tree.is_assigned(state) or (
+                isinstance(parent, cst.AugAssign) and state is parent.target
+            ):
+                return state
+            if isinstance(parent, cst.Subscript) and tree.is_assigned(parent):
+                return parent
+    return None
+
+
+def _step_loop(site: Site, state: cst.BaseExpression) -> Loop | None:
+    """The loop around the line that turns once a step. None if a caller has that loop."""
+    tree, place = site.tree, site.finding.loop
+    loops = tree.loops(state)
+    measured = tree.loop_at(place.line) if place and place.file == site.change.place.file else None
+    with_backward = next((loop for loop in loops if _backward_calls(tree, loop)), None)
+    if with_backward or measured in loops:
+        return with_backward or measured
+    if place is None and loops and isinstance(state, cst.Name):
+        outside = [u for u in tree.repeats(tree.scope(state), state) if tree.precedes(u, loops[-1])]
+        if not any(isinstance(tree.parent(use), cst.Param) for use in outside):
+            return loops[-1]
+    return None
+
+
+def _backward_calls(tree: Tree, node: cst.CSTNode) -> list[cst.Call]:
+    return [call for call in tree.find(node, cst.Call) if called(call) in BACKWARD_CALLS]
+
+
+def _reads(tree: Tree, within: cst.CSTNode, state: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """Where the state's value is used. Asking whether it is None does not count."""
+    return [
+        use
+        for use in tree.repeats(within, state)
+        if not tree.is_assigned(use) and not _is_none_test(tree.parent(use))
+    ]
+
+
+def _is_none_test(node: cst.CSTNode) -> bool:
+    return isinstance(node, cst.Comparison) and is_none(node.comparisons[0].comparator)
+
+
+def _in_place(site: Site, state: cst.BaseExpression, step: Loop | None) -> Iterator[Candidate]:
+    """Edits the line itself, where that line runs once a step."""
+    tree = site.tree
+    if tree.loops(state)[:1] != ([step] if step else []) and not isinstance(state, cst.Subscript):
+        return
+    statement = next(node for node in site.nodes if tree.holds(node, state))
+    reads = _reads(tree, step.body if step else tree.scope(state), state)
+    earlier = [use for use in reads if tree.precedes(use, statement)]
+    fed = [use for use in reads if tree.holds(statement, use)]
+    is_tensor = site.change.value in ("tensor", "scalar")
+    if len(fed) == 1 and fed[0] is not state and not earlier:
+        if is_tensor and not _may_be_none(tree, state):
+            yield Candidate([call_methods(fed[0], ["detach"])])
+    elif earlier == reads and (value := tree.assigned_value(state)):
+        if is_tensor:
+            yield Candidate([call_methods(value, ["detach"])])
+        elif isinstance(value, (cst.Tuple, cst.List)):
+            yield Candidate([call_methods(part.value, ["detach"]) for part in value.elements])
+        elif site.change.value == "tuple":
+            yield Candidate([put_into(value, _detached(site, state, "{it}")[0])])
+
+
+def _before_first_read(
+    site: Site, state: cst.BaseExpression, step: Loop | None
+) -> Iterator[Candidate]:
+    tree = site.tree
+    body = step.body if step else tree.scope(state)
+    reads = _reads(tree, body, state)
+    if not reads or isinstance(body, (cst.SimpleStatementSuite, cst.Module)):
+        return
+    anchor = tree.statement(reads[0])
+    if not isinstance(state, cst.Subscript):
+        inner = [loop for loop in tree.loops(reads[0]) if tree.holds(body, loop)]
+        anchor = inner[-1] if inner else anchor
+    yield from _cuts(site, state, tree.code(state), anchor, guarded=_may_be_none(tree, state))
+
+
+def _after_backward(site: Site, tree: Tree, loop: Loop, path: str) -> Iterator[Candidate]:
+    """Cuts when the step is over, which also leaves a learned first state its gradient."""
+    state = _assigned_state(site)
+    if not state or isinstance(state, cst.Subscript):
+        return
+    calls = _backward_calls(tree, loop)
+    block = tree.parent(tree.statement(calls[-1])) if calls else loop.body
+    if not isinstance(block, cst.IndentedBlock) or not tree.holds(loop, block):
+        return
+    last_use = [line for line in block.body if _backward_calls(tree, line) or _steps(tree, line)]
+    yield from _cuts(site, state, path, (last_use or list(block.body))[-1], after=True)
+
+
+def _steps(tree: Tree, statement: cst.BaseStatement) -> bool:
+    return any(called(call) == "step" for call in tree.find(statement, cst.Call))
+
+
+def _in_calling_loop(site: Site, state: cst.BaseExpression) -> tuple[list[Candidate], bool]:
+    """Cuts in the step's own loop, and says whether a step calls the state's owner repeatedly."""
+    place, finding = site.finding.loop, site.finding
+    tree = site.open_tree(place.file) if place else None
+    loop = tree.loop_at(place.line) if place and tree else None
+    if not tree or not loop:
+        return [], False
+    loop = next((each for each in (loop, *tree.loops(loop)) if _backward_calls(tree, each)), loop)
+    holders = [finding.holder or "", *(other.holder for other in finding.also)]
+    for holder in holders:
+        owner, _, name = holder.rpartition(".")
+        root, dot, rest = owner.partition(".")
+        for spelling in (owner, f"self{dot}{rest}") if name == site.change.name else ():
+            uses = [u for u in tree.find(loop, cst.BaseExpression) if tree.code(u) == root]
+            if spelling != owner or not uses:
+                uses = [u for u in tree.find(loop, cst.BaseExpression) if tree.code(u) == spelling]
+            if uses:
+                repeated = any(tree.loops(use)[0] is not loop and _runs(tree, use) for use in uses)
+                return list(_after_backward(site, tree, loop, f"{spelling}.{name}")), repeated
+    inner = [node for node in tree.walk(loop.body) if isinstance(node, LOOPS)]
+    return [], bool(inner)
+
+
+def _runs(tree: Tree, use: cst.BaseExpression) -> bool:
+    """Whether this mention of the owner calls it, and is no `model.parameters()` in a header."""
+    in_body = tree.holds(tree.loops(use)[0].body, use)
+    return in_body and any(isinstance(outer, cst.Call) for outer in tree.ancestors(use))
+
+
+def _cuts(
+    site: Site,
+    state: cst.BaseExpression,
+    path: str,
+    anchor: cst.BaseStatement,
+    *,
+    guarded: bool = False,
+    after: bool = False,
+) -> Iterator[Candidate]:
+    forms = [[f"{path} = {value}"] for value in _detached(site, state, path)]
+    if site.change.value == "object" and (fields := site.change.fields):
+        by_key = [f'{path}["{field}"] = {path}["{field}"].detach()' for field in fields]
+        by_name = [f"{path}.{field} = {path}.{field}.detach()" for field in fields]
+        uses = [use for field in fields for use in site.tree.references(site.tree.module, field)]
+        named = all(map(str.isidentifier, fields))
+        named = named and any(isinstance(use, cst.Attribute) for use in uses)
+        forms = [by_name if named else by_key, *forms]
+    for number, lines in enumerate(forms):
+        yield _inserted(anchor, path, lines, guarded, after, safe=number == 0)
+    if not guarded and not after:
+        yield _inserted(anchor, path, forms[0], True, after, safe=False)
+
+
+def _inserted(
+    anchor: cst.BaseStatement, path: str, lines: Sequence[str], guard: bool, after: bool, safe: bool
+) -> Candidate:
+    if guard:
+        lines = ["\n    ".join([f"if {path} is not None:", *lines])]
+    return Candidate([Insert(anchor, line, after) for line in lines], safe)
+
+
+def _detached(site: Site, state: cst.BaseExpression, path: str) -> list[str]:
+    """Expressions for the state without its graph, the likeliest first."""
+    tree = site.tree
+    part = unused_name(tree, state, "part", "tensor")
+    each = f"{part}.detach() for {part} in"
+    if site.change.value == "object":
+        return [f"{{key: {part}.detach() for key, {part} in {path}.items()}}"]
+    if site.change.value != "tuple":
+        return [f"{path}.detach()"]
+    is_list = any(isinstance(v, (cst.List, cst.ListComp)) for v in _first_values(tree, state))
+    flat = f"[{each} {path}]" if is_list else f"tuple({each} {path})"
+    layered = f"[tuple({each} layer) for layer in {path}]"
+    if isinstance(state, cst.Subscript):
+        return [f"tuple({each} {path})", f"{path}.detach()"]
+    return [flat, layered]
+
+
+def _first_values(tree: Tree, state: cst.BaseExpression) -> list[cst.CSTNode]:
+    """What the state is set to elsewhere. A parameter stands for whatever callers pass."""
+    variable = state.value if isinstance(state, cst.Subscript) and not last_name(state) else state
+    within = tree.scope(state) if isinstance(variable, cst.Name) else tree.module
+    values: list[cst.CSTNode] = []
+    for use in tree.references(within, last_name(variable)):
+        if isinstance(parent := tree.parent(use), cst.Param):
+            values.append(parent)
+        elif not tree.holds(tree.statement(use), state):
+            values += filter(None, [tree.assigned_value(use) or _unpacked(tree, use)])
+    for call in tree.find(within, cst.Call):
+        if called(call) == "register_buffer" and len(call.args) > 1:
+            name = call.args[0].value
+            if isinstance(name, cst.SimpleString) and name.raw_value == last_name(variable):
+                values.append(call.args[1].value)
+    return values
+
+
+def _unpacked(tree: Tree, target: cst.BaseExpression) -> cst.BaseExpression | None:
+    """The call in `h, c = model.first_state()`."""
+    parent = tree.parent(target)
+    return tree.assigned_value(tree.parent(parent)) if isinstance(parent, cst.Element) else None
+
+
+def _may_be_none(tree: Tree, state: cst.BaseExpression) -> bool:
+    values = _first_values(tree, state)
+    return not values or any(
+        isinstance(value, cst.Param) or any(map(is_none, _outcomes(value))) for value in values
+    )
+
+
+def _outcomes(value: cst.CSTNode) -> list[cst.CSTNode]:
+    """The value, or its branches and items: None for `[None] * layers`."""
+    if isinstance(value, cst.IfExp):
+        return _outcomes(value.body) + _outcomes(value.orelse)
+    if isinstance(value, cst.BinaryOperation):
+        return _outcomes(value.left)
+    if isinstance(value, (cst.List, cst.Tuple)):
+        return [element.value for element in value.elements]
+    return [value.elt] if isinstance(value, cst.ListComp) else [value]

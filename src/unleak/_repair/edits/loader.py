@@ -1,0 +1,83 @@
+"""Reads a loader again on every pass, in place of `itertools.cycle`, which keeps the first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+from libcst.helpers import parse_template_expression
+
+from .rewrite import Remove, Replace, Rewrite
+from .site import Candidate, Site
+from .syntax import called, imported, positional, receiver, unused_name
+from .tree import Tree, last_name
+
+_ONE_PASS = {"iter", "enumerate", "zip", "map", "filter", "chain", "islice"}
+
+
+def reiterate_loader(site: Site) -> Iterator[Candidate]:
+    tree = site.tree
+    calls = [c for node in site.nodes for c in tree.find(node, cst.Call) if _is_cycle(tree, c)]
+    replacements = [_reiterated(tree, call) for call in calls]
+    if calls and all(replacements):
+        rewrites = [rewrite for replacement in replacements for rewrite in replacement]
+        yield Candidate(rewrites + _unused_import(tree, calls))
+
+
+def _is_cycle(tree: Tree, call: cst.Call) -> bool:
+    if len(positional(call)) != 1:
+        return False
+    if module := receiver(call):
+        return called(call) == "cycle" and last_name(module) == imported(tree, "itertools", call)[0]
+    return any(called(call) == (a.evaluated_alias or "cycle") for a in _cycle_imports(tree))
+
+
+def _cycle_imports(tree: Tree) -> list[cst.ImportAlias]:
+    return [
+        alias
+        for line in tree.find(tree.module, cst.ImportFrom)
+        if line.module and last_name(line.module) == "itertools"
+        for alias in tree.find(line, cst.ImportAlias)
+        if alias.evaluated_name == "cycle"
+    ]
+
+
+def _reiterated(tree: Tree, call: cst.Call) -> list[Rewrite]:
+    loader = call.args[0].value
+    if isinstance(loader, cst.Call) and called(loader) == "iter" and len(loader.args) == 1:
+        loader = loader.args[0].value
+    given = [tree.assigned_value(use) for use in tree.repeats(tree.scope(call), loader)]
+    if any(value and _is_one_pass(tree, value) for value in given):
+        return []  # Reading an exhausted iterator again would spin for ever.
+    module, imports = imported(tree, "itertools", call)
+    template = f"{module}.chain.from_iterable({module}.repeat({{it}}))"
+    if _is_one_pass(tree, loader):
+        batch = unused_name(tree, call, "batch", "item")
+        template = f"({batch} for _ in {module}.count() for {batch} in {{it}})"
+    if isinstance(loader, cst.GeneratorExp) and not loader.lpar:
+        loader = loader.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+    endless = parse_template_expression(template, it=loader)
+    return [Replace(call, "reiterate", lambda _: endless), *imports]
+
+
+def _is_one_pass(tree: Tree, value: cst.BaseExpression) -> bool:
+    functions = tree.find(tree.module, cst.FunctionDef)
+    generators = {f.name.value for f in functions if tree.find(f, cst.Yield)}
+    return isinstance(value, cst.GeneratorExp) or called(value) in _ONE_PASS | generators
+
+
+def _unused_import(tree: Tree, replaced: list[cst.Call]) -> list[Rewrite]:
+    """Takes `cycle` out of `from itertools import ...` once nothing uses it."""
+    for alias in _cycle_imports(tree):
+        line = cst.ensure_type(tree.parent(alias), cst.ImportFrom)
+        uses = tree.references(tree.module, alias.evaluated_alias or "cycle")
+        if any(not tree.holds(line, use) and tree.parent(use) not in replaced for use in uses):
+            continue
+        aliases = tree.find(line, cst.ImportAlias)
+        if kept := [other for other in aliases if other is not alias]:
+            kept[-1] = kept[-1].with_changes(comma=aliases[-1].comma)
+            return [Replace(line, "cycle", lambda updated: updated.with_changes(names=kept))]  # noqa: B023
+        statement = tree.statement(line)
+        if isinstance(statement, cst.SimpleStatementLine) and len(statement.body) == 1:
+            return [Remove(statement)]
+    return []

@@ -1,0 +1,110 @@
+"""Switches gradients off for code that never backpropagates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from .flow import BACKWARD_CALLS
+from .rewrite import Replace, Wrap
+from .site import Candidate, Site
+from .syntax import called, imported
+from .tree import Tree
+
+# These do more than evaluate, whatever one run happened to show.
+_NEVER_DECORATED = {"forward", "main", "training_step", "compute_loss"}
+
+
+def no_grad(site: Site) -> Iterator[Candidate]:
+    tree, node = site.tree, site.nodes[0]
+    if not any(_computes(tree, each) for each in site.nodes) or _is_off(tree, node):
+        return
+    function, loops = tree.scope(node), tree.loops(node)
+    if isinstance(function, cst.FunctionDef) and not _updates_buffer(tree, node):
+        yield from _decorated(tree, function)
+    if condition := _training_condition(tree, node):
+        torch, imports = imported(tree, "torch", node)
+        switch = Wrap(tree.statement(node), f"{torch}.set_grad_enabled({condition})")
+        yield Candidate([switch, *imports])
+    yield from wrapped(tree, node)
+    if loops:
+        yield from wrapped(tree, loops[0])
+    # A function that training shares can only be switched off where it is called.
+    place = site.finding.loop
+    outer = site.open_tree(place.file) if place else None
+    if place and outer and (loop := outer.loop_at(place.line)) and loop not in loops:
+        yield from wrapped(outer, loop)
+
+
+def wrapped(tree: Tree, node: cst.CSTNode) -> Iterator[Candidate]:
+    statement = tree.statement(node)
+    # A generator that paused inside the block would leave gradients off for its caller.
+    pauses = tree.find(statement, cst.Yield) or tree.find(statement, cst.Await)
+    if not pauses and not _trains(tree, statement):
+        torch, imports = imported(tree, "torch", node)
+        yield Candidate([Wrap(statement, f"{torch}.no_grad()"), *imports])
+
+
+def _decorated(tree: Tree, function: cst.FunctionDef) -> Iterator[Candidate]:
+    name = function.name.value
+    if name in _NEVER_DECORATED or name.startswith("__") or function.asynchronous:
+        return
+    if not _trains(tree, function):
+        torch, imports = imported(tree, "torch", function)
+        decorator = cst.Decorator(cst.parse_expression(f"{torch}.no_grad()"))
+        decorate = Replace(
+            function, "no_grad", lambda f: f.with_changes(decorators=[*f.decorators, decorator])
+        )
+        yield Candidate([decorate, *imports])
+
+
+def _computes(tree: Tree, node: cst.CSTNode) -> bool:
+    kinds = (cst.Call, cst.BinaryOperation, cst.AugAssign, cst.Subscript)
+    return any(isinstance(inner, kinds) for inner in tree.walk(node))
+
+
+def _is_off(tree: Tree, node: cst.CSTNode) -> bool:
+    for outer in tree.ancestors(node):
+        for header in (*getattr(outer, "items", ()), *getattr(outer, "decorators", ())):
+            if tree.references(header, "no_grad") or tree.references(header, "inference_mode"):
+                return True
+    return False
+
+
+def _updates_buffer(tree: Tree, node: cst.CSTNode) -> bool:
+    if isinstance(node, cst.Expr):
+        return (called(node.value) or "").endswith("_")
+    if isinstance(node, cst.AugAssign):
+        return not isinstance(node.target, cst.Name)
+    return isinstance(node, cst.Assign) and isinstance(node.targets[0].target, cst.Attribute)
+
+
+def _trains(tree: Tree, node: cst.CSTNode) -> bool:
+    """Whether the code calls backward, itself or through functions of this file."""
+    functions = tree.find(tree.module, cst.FunctionDef)
+    reached = [node]
+    for code in reached:
+        calls = tree.find(code, cst.Call)
+        # `model.train()` only sets a mode, whatever else is named `train`.
+        names = {called(call) for call in calls if tree.code(call.func).split(".")[1:] != ["train"]}
+        if names & BACKWARD_CALLS:
+            return True
+        reached += [f for f in functions if f.name.value in names and f not in reached]
+    return False
+
+
+def _training_condition(tree: Tree, node: cst.CSTNode) -> str | None:
+    """`training` for a function that both trains and evaluates, with `if training: backward()`."""
+    function = tree.scope(node)
+    if not isinstance(function, cst.FunctionDef):
+        return None
+    parameters = {parameter.name.value for parameter in tree.find(function.params, cst.Param)}
+    for branch in tree.find(function, cst.If):
+        if tree.precedes(node, branch) and _trains(tree, branch.body):
+            names = [n.value for n in tree.find(branch.test, cst.Name) if not tree.is_label(n)]
+            if set(names) <= parameters | {"None"} and not tree.find(branch.test, cst.Call):
+                condition = tree.code(branch.test)
+                is_flag = isinstance(branch.test, (cst.Comparison, cst.UnaryOperation))
+                return condition if is_flag or "train" in condition else f"bool({condition})"
+    return None

@@ -1,0 +1,56 @@
+"""Drops `retain_graph` from a backward call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from .rewrite import Replace
+from .site import Candidate, Site
+from .syntax import called, receiver
+from .tree import last_name
+
+
+def drop_retain_graph(site: Site) -> Iterator[Candidate]:
+    for node in site.nodes:
+        for call in site.tree.find(node, cst.Call):
+            if (position := _position(call)) is not None:
+                yield Candidate([_without(call, position)])
+
+
+def _position(call: cst.Call) -> int | None:
+    for position, argument in enumerate(call.args):
+        if argument.keyword and argument.keyword.value == "retain_graph":
+            return None if last_name(argument.value) in ("False", "None") else position
+    owner = receiver(call)
+    if called(call) == "backward" and owner:
+        position = 2 if last_name(owner) == "autograd" else 1
+        if len(call.args) == position + 1 and not call.args[position].keyword:
+            return position if last_name(call.args[position].value) == "True" else None
+    return None
+
+
+def _without(call: cst.Call, position: int) -> Replace:
+    def drop(updated: cst.Call) -> cst.Call:
+        arguments = list(updated.args)
+        dropped = arguments.pop(position)
+        if not arguments:
+            return updated.with_changes(args=[], whitespace_before_args=cst.SimpleWhitespace(""))
+        if position == len(arguments):
+            arguments[-1] = _ending_like(arguments[-1], dropped)
+        return updated.with_changes(args=arguments)
+
+    return Replace(call, "retain_graph", drop)
+
+
+def _ending_like(argument: cst.Arg, last: cst.Arg) -> cst.Arg:
+    """The argument, now the last one: it leads to the closing bracket, and keeps its comment."""
+    gap = argument.comma.whitespace_after if isinstance(argument.comma, cst.Comma) else None
+    end = last.comma.whitespace_after if isinstance(last.comma, cst.Comma) else None
+    if isinstance(gap, cst.ParenthesizedWhitespace) and gap.first_line.comment:
+        closing = end or last.whitespace_after_arg
+        if isinstance(closing, cst.ParenthesizedWhitespace):
+            return argument.with_deep_changes(gap, last_line=closing.last_line)
+        return argument
+    return argument.with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)

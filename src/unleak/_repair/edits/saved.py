@@ -1,0 +1,140 @@
+"""Moves tensors kept on a custom function's `ctx` to `save_for_backward`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from .rewrite import Insert, Remove, Replace, Rewrite
+from .site import Candidate, Site
+from .syntax import called, unused_name
+from .tree import Tree
+
+
+def save_for_backward(site: Site) -> Iterator[Candidate]:
+    tree = site.tree
+    forward = tree.scope(site.nodes[0])
+    if not isinstance(forward, cst.FunctionDef) or not _stores(tree, forward, site.nodes):
+        return
+    # A second call would overwrite the first, so all of a function's tensors move together.
+    lines = {site.change.place.line} | {
+        other.place.line
+        for other in site.others
+        if other.action == "save-for-backward" and other.place.file == site.change.place.file
+    }
+    stores = _stores(tree, forward, [node for line in sorted(lines) for node in tree.at(line)])
+    methods = tree.find(tree.parent(forward), cst.FunctionDef)
+    backward = next((method for method in methods if method.name.value == "backward"), None)
+    if backward is None or not backward.params.params:
+        return
+    names = [store.attr.value for store in stores]
+    uses = [use for name in names for use in tree.references(tree.parent(forward), name)]
+    if any(
+        isinstance(use, cst.Attribute) and use not in stores and not tree.holds(backward, use)
+        for use in uses
+    ):
+        return
+    saving = _saving(tree, forward, stores)
+    reading = _reading(tree, backward, names, already_saves=bool(_saves(tree, forward)))
+    if saving and reading:
+        yield Candidate(saving + reading)
+
+
+def _stores(tree: Tree, forward: cst.FunctionDef, nodes: list[cst.CSTNode]) -> list[cst.Attribute]:
+    context = [parameter.name.value for parameter in forward.params.params[:1]]
+    return [
+        target
+        for node in dict.fromkeys(nodes)
+        if isinstance(node, cst.Assign) and len(node.targets) == 1 and tree.holds(forward, node)
+        for target in [node.targets[0].target]
+        if isinstance(target, cst.Attribute) and [tree.code(target.value)] == context
+    ]
+
+
+def _saves(tree: Tree, forward: cst.FunctionDef) -> list[cst.Call]:
+    return [call for call in tree.find(forward, cst.Call) if called(call) == "save_for_backward"]
+
+
+def _saving(tree: Tree, forward: cst.FunctionDef, stores: list[cst.Attribute]) -> list[Rewrite]:
+    """One call, in place of the last of the statements that it replaces."""
+    calls = _saves(tree, forward)
+    lines = sorted((tree.statement(node) for node in (*calls, *stores)), key=tree.line)
+    alone = all(isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 for line in lines)
+    if len(calls) > 1 or not alone or len({tree.parent(line) for line in lines}) > 1:
+        return []
+    arguments = [a.with_changes(comma=cst.MaybeSentinel.DEFAULT) for c in calls for a in c.args]
+    arguments += [cst.Arg(value) for value in map(tree.assigned_value, stores) if value]
+    if any(argument.star for argument in arguments) or _rebound(tree, lines):
+        return []
+    call = cst.Call(cst.Attribute(stores[0].value, cst.Name("save_for_backward")), arguments)
+    save = Replace(lines[-1], "save", lambda line: line.with_changes(body=[cst.Expr(call)]))
+    return [*map(Remove, lines[:-1]), save]
+
+
+def _rebound(tree: Tree, lines: list[cst.BaseStatement]) -> bool:
+    """Whether a saved variable gets another value before the place where it would now be saved."""
+    return any(
+        tree.is_assigned(use) and tree.precedes(line, use) and tree.precedes(use, lines[-1])
+        for line in lines[:-1]
+        for name in tree.find(line, cst.Name)
+        for use in tree.repeats(tree.parent(line), name)
+        if not tree.is_label(name)
+    )
+
+
+def _reading(
+    tree: Tree, backward: cst.FunctionDef, names: list[str], already_saves: bool
+) -> list[Rewrite]:
+    context = backward.params.params[0].name.value
+    rewrites: list[Rewrite] = []
+    variables: list[str] = []
+    first_use: cst.CSTNode = backward.body
+    for name in names:
+        uses = [u for u in tree.references(backward, name) if tree.code(u) == f"{context}.{name}"]
+        copy = _copied_to(tree, uses[0], backward) if len(uses) == 1 else None
+        variable = copy or unused_name(tree, backward.body, name, f"saved_{name}")
+        variables.append(variable)
+        if copy:
+            rewrites.append(Remove(tree.statement(uses[0])))
+        else:
+            rewrites += [_renamed(use, variable) for use in uses]
+        first_use = min([*uses, first_use], key=lambda use: (use is backward.body, tree.line(use)))
+    if first_use is backward.body or not isinstance(backward.body, cst.IndentedBlock):
+        return []
+    if already_saves:
+        unpacking = _longer_unpacking(tree, backward, variables, first_use)
+        return rewrites + unpacking if unpacking else []
+    anchor = next(line for line in backward.body.body if tree.holds(line, first_use))
+    targets = ", ".join(variables) if len(variables) > 1 else f"({variables[0]},)"
+    return [*rewrites, Insert(anchor, f"{targets} = {context}.saved_tensors")]
+
+
+def _renamed(use: cst.BaseExpression, variable: str) -> Replace:
+    return Replace(use, "saved", lambda _: cst.Name(variable))
+
+
+def _copied_to(tree: Tree, use: cst.BaseExpression, backward: cst.FunctionDef) -> str | None:
+    """`result` for a line that is just `result = ctx.result`."""
+    assignment, line = tree.parent(use), tree.statement(use)
+    if isinstance(assignment, cst.Assign) and tree.parent(line) is backward.body:
+        target = assignment.targets[0].target
+        if isinstance(target, cst.Name) and len(tree.find(line, cst.BaseSmallStatement)) == 1:
+            return target.value
+    return None
+
+
+def _longer_unpacking(
+    tree: Tree, backward: cst.FunctionDef, variables: list[str], first_use: cst.CSTNode
+) -> list[Rewrite]:
+    reads = tree.references(backward, "saved_tensors")
+    assignment = tree.parent(reads[0]) if len(reads) == 1 else None
+    if not isinstance(assignment, cst.Assign):
+        return []
+    targets = assignment.targets[0].target
+    if not isinstance(targets, (cst.Tuple, cst.List)) or tree.find(targets, cst.StarredElement):
+        return []
+    if not tree.precedes(assignment, first_use):
+        return []
+    spelled = ", ".join([*(tree.code(element.value) for element in targets.elements), *variables])
+    return [Replace(targets, "saved", lambda _: cst.parse_expression(spelled))]

@@ -1,0 +1,33 @@
+"""What an edit is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import libcst as cst
+
+from ..._report.model import Change, Finding
+from .rewrite import Rewrite
+from .tree import Tree
+
+
+@dataclass
+class Site:
+    change: Change
+    finding: Finding
+    tree: Tree
+    nodes: list[cst.CSTNode]
+    """The statements on the change's line."""
+    others: Sequence[Change]
+    """Every change in the report, for edits that must be made together."""
+    open_tree: Callable[[str], Tree | None]
+
+
+@dataclass
+class Candidate:
+    """One way to make a change. An edit lists them in the order to try them."""
+
+    rewrites: list[Rewrite]
+    safe: bool = True
+    """False where it rests on a guess that only a trial can settle."""

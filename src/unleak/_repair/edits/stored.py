@@ -1,0 +1,178 @@
+"""Detaches or copies the value that a statement puts into a container."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from .fields import convert_fields
+from .flow import numbers_would_do
+from .site import Candidate, Site
+from .syntax import call_methods, called, is_plain, positional, put_into, receiver, suffix
+from .tree import Tree
+
+# Methods that store their last argument, and how many they take.
+_ADD_ONE = {
+    "append": 1, "appendleft": 1, "add": 1, "put": 1, "put_nowait": 1, "push": 1,
+    "insert": 2, "setdefault": 2, "__setitem__": 2,
+}  # fmt: skip
+_ADD_MANY = {"extend", "extendleft"}
+_JOIN = {"cat", "concat", "concatenate", "vstack", "hstack"}
+_SEQUENCES = (cst.List, cst.Tuple, cst.Set)
+_COMPREHENSIONS = (cst.ListComp, cst.GeneratorExp, cst.SetComp)
+
+
+@dataclass
+class _Store:
+    container: cst.BaseExpression
+    values: list[cst.BaseExpression]
+    iterated: bool = False
+    """The container takes the value's items, as `extend` does."""
+    guessed: bool = False
+    understood: bool = True
+    """False where other code than the container's own may read the value."""
+
+
+def detach_stored(site: Site) -> Iterator[Candidate]:
+    scalar = site.change.value == "scalar"
+    for store in _stores(site):
+        yield from _as_number(site, store)
+        for candidate in _converted(site, store, ["detach"]):
+            # A detached scalar can still pin the storage that it was reduced from.
+            yield Candidate(candidate.rewrites, candidate.safe and not scalar)
+        if scalar:
+            yield from _converted(site, store, ["detach", "clone"])
+
+
+def copy_stored(site: Site) -> Iterator[Candidate]:
+    for store in _stores(site):
+        yield from _as_number(site, store)
+        method = "copy" if site.change.value == "array" else "clone"
+        yield from _converted(site, store, [method])
+        if site.change.value in ("tuple", "object"):
+            yield from (Candidate(c.rewrites, False) for c in _converted(site, store, ["copy"]))
+
+
+def _as_number(site: Site, store: _Store) -> Iterator[Candidate]:
+    logged = site.change.value == "scalar" and store.understood and not store.iterated
+    if logged and numbers_would_do(site.tree, _base(store.container)):
+        yield from _converted(site, store, ["item"])
+
+
+def _converted(site: Site, store: _Store, methods: list[str]) -> Iterator[Candidate]:
+    ways = [list(_convert(site, value, methods, store.iterated)) for value in store.values]
+    for choice in zip(*ways, strict=False):
+        rewrites = [rewrite for candidate in choice for rewrite in candidate.rewrites]
+        yield Candidate(rewrites, all(c.safe for c in choice) and not store.guessed)
+
+
+def _convert(
+    site: Site, value: cst.BaseExpression, methods: list[str], iterated: bool
+) -> Iterator[Candidate]:
+    if not iterated:
+        yield from convert_fields(site, value, methods)
+    elif site.change.value not in ("tuple", "object"):
+        # A tensor's rows, or a list of tensors: the second spelling suits both.
+        each = put_into(value, f"[item{suffix(methods)} for item in {{it}}]")
+        yield Candidate([call_methods(value, methods)], safe=_is_tensor(site.tree, value))
+        yield Candidate([each])
+
+
+def _is_tensor(tree: Tree, value: cst.BaseExpression) -> bool:
+    of_tensors = {"cpu", "detach", "numpy", "squeeze", "flatten", "view", "softmax", "argmax"}
+    return called(value) in of_tensors or bool(tree.find(value, cst.Slice))
+
+
+def _stores(site: Site) -> list[_Store]:
+    tree, name = site.tree, site.change.name
+    stores = [store for node in site.nodes for store in _stores_in(tree, node, name)]
+    named = [store for store in stores if tree.references(store.container, name)]
+    # The line was measured, so its only store is the right one even under another name.
+    aliased = [store for store in stores if store.understood] if len(stores) == 1 else []
+    found = named or aliased or [s for node in site.nodes for s in _passed_on(tree, node, name)]
+    return [store for store in found if store.values]
+
+
+def _stores_in(tree: Tree, node: cst.CSTNode, name: str | None) -> Iterator[_Store]:
+    outer: cst.Call | None = None
+    for call in tree.find(node, cst.Call):
+        container, arguments = receiver(call), positional(call)
+        if not container or not arguments or (outer and tree.holds(outer, call)):
+            continue
+        if called(call) in _ADD_MANY:
+            outer = call
+            yield _items(container, arguments[0])
+        elif _ADD_ONE.get(called(call) or "") == len(arguments):
+            outer = call
+            yield _Store(container, arguments[-1:])
+    if outer:
+        return
+    if isinstance(node, cst.AugAssign) and isinstance(node.operator, cst.AddAssign):
+        yield _items(node.target, node.value)
+    for target in tree.find(node, cst.BaseExpression):
+        if value := tree.assigned_value(target):
+            yield from _assigned(tree, target, value, name)
+
+
+def _assigned(
+    tree: Tree, target: cst.BaseExpression, value: cst.BaseExpression, name: str | None
+) -> Iterator[_Store]:
+    def fresh(parts: list[cst.BaseExpression]) -> list[cst.BaseExpression]:
+        return [part for part in parts if not tree.repeats(part, target)]
+
+    if isinstance(target, (cst.Tuple, cst.List)):
+        return
+    if tree.repeats(value, target):
+        if isinstance(value, cst.BinaryOperation):
+            yield from (_items(target, part) for part in fresh([value.left, value.right]))
+        elif isinstance(value, _SEQUENCES):
+            yield _Store(target, fresh([element.value for element in value.elements]))
+        elif isinstance(value, cst.Call) and called(value) in _JOIN and value.args:
+            parts = _items(target, value.args[0].value).values
+            yield _Store(target, fresh(parts), understood=False)
+    elif isinstance(target, cst.Subscript):
+        yield _Store(target, [value])
+    elif tree.references(target, name):
+        if isinstance(value, cst.DictComp):
+            yield _Store(target, [value.value])
+        elif isinstance(value, _COMPREHENSIONS):
+            yield _items(target, value)
+        elif isinstance(target, cst.Attribute):
+            yield _Store(target, [value])
+
+
+def _items(container: cst.BaseExpression, many: cst.BaseExpression) -> _Store:
+    if isinstance(many, _SEQUENCES):
+        values = [e.value for e in many.elements if isinstance(e, cst.Element)]
+        return _Store(container, [value for value in values if not is_plain(value)])
+    if isinstance(many, _COMPREHENSIONS):
+        return _Store(container, [many.elt])
+    return _Store(container, [many], iterated=True)
+
+
+def _passed_on(tree: Tree, node: cst.CSTNode, name: str | None) -> Iterator[_Store]:
+    """A call such as `logger.record("loss", loss)`, which stores one of its arguments."""
+    if isinstance(node, cst.Expr) and isinstance(call := node.value, cst.Call):
+        values = [
+            argument.value
+            for argument in call.args
+            if not (argument.star or is_plain(argument.value))
+            and not (tree.references(argument.value, name) and len(call.args) > 1)
+        ]
+        if called(call) not in ("print", "backward"):
+            for value in values:
+                yield _Store(call.func, [value], guessed=len(values) > 1, understood=False)
+
+
+def _base(container: cst.BaseExpression) -> cst.BaseExpression:
+    """`history` for `history[key]` and for `history.setdefault(key, [])`."""
+    inner = container.value if isinstance(container, cst.Subscript) else receiver(container)
+    return _base(inner) if inner else container
+
+
+def detach_passed(site: Site) -> Iterator[Candidate]:
+    for node in site.nodes:
+        for store in _passed_on(site.tree, node, site.change.name):
+            yield from _converted(site, store, ["detach"])

@@ -1,0 +1,69 @@
+"""What `unleak fix` tells the harness, and what the harness notes down in return."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..._record.codec import encode
+
+FOLDER_VARIABLE = "UNLEAK_TRIAL"
+PLAN_FILE = "plan.json"
+NOTES_SUFFIX = ".notes"
+
+
+@dataclass
+class Plan:
+    seed: int
+    started_ns: int
+    texts: dict[str, str]
+    """The edited source of each file, by real path."""
+
+
+@dataclass
+class Write:
+    kind: Literal["written", "deleted", "folder"]
+    path: str
+
+
+@dataclass
+class Gradient:
+    shape: list[int]
+    norm: float | None
+    """None where it is not finite."""
+    total: float | None
+    """The sum of its entries, scaled so that it never exceeds the norm."""
+
+
+@dataclass
+class Pass:
+    """One backward pass."""
+
+    process: str
+    number: int
+    losses: list[float | None]
+    sampled: bool = False
+    """Whether its gradients were read."""
+    gradients: list[Gradient] = field(default_factory=list)
+    nodes: int | None = None
+    """The size of its graph, where that was counted to the end."""
+
+
+@dataclass
+class Blind:
+    """Fingerprints could not be taken."""
+
+    reason: str
+
+
+Note = Write | Pass | Blind
+
+
+def note(folder: str, entry: Note) -> None:
+    """One unbuffered write, so that it survives a kill and is never written twice after a fork."""
+    line = json.dumps([type(entry).__name__, encode(entry, compact=True)]) + "\n"
+    path = os.path.join(folder, f"{os.getpid()}{NOTES_SUFFIX}")
+    with open(path, "ab", buffering=0) as file:
+        file.write(line.encode())

@@ -1,0 +1,82 @@
+"""Sets the harness up in a new process, before any of the program's code runs."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import json
+import os
+import random
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import overlay, writes
+from .protocol import FOLDER_VARIABLE, PLAN_FILE, Plan
+
+
+def start() -> None:
+    folder = os.environ[FOLDER_VARIABLE]
+    with open(os.path.join(folder, PLAN_FILE), encoding="utf-8") as file:
+        plan = Plan(**json.load(file))
+    watcher = writes.Watcher(folder, plan.started_ns)
+
+    def prepare_torch(torch: Any) -> None:
+        from .fingerprints import Fingerprints
+
+        torch.default_generator.manual_seed(plan.seed)
+        torch.cuda.manual_seed_all(plan.seed)  # Queued until the program itself starts CUDA.
+        watcher.watch_torch(torch)
+        Fingerprints(folder).install()
+
+    _seed_python(plan.seed)
+    actions = {"torch": prepare_torch, "numpy.random": lambda np: _seed_numpy(np, plan.seed)}
+    sys.meta_path.insert(0, _AfterImport(actions))
+    sys.addaudithook(watcher.audit)
+    if plan.texts:
+        overlay.install(plan.texts)
+
+
+def _seed_python(seed: int) -> None:
+    """An unseeded program draws the same numbers in every run. One that seeds itself wins."""
+    random.seed(seed)
+    forks = [seed]
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lambda: forks.append(forks.pop() + 1),
+            after_in_child=lambda: random.seed(forks[0]),
+        )
+
+
+def _seed_numpy(module: Any, seed: int) -> None:
+    module.seed(seed)
+    # Where `default_rng()` gets its entropy.
+    seeds = itertools.count(seed)
+    module.bit_generator.randbits = lambda _: next(seeds)
+
+
+class _AfterImport:
+    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
+        self._actions = actions
+        self._searching: set[str] = set()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._actions or name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching.discard(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                if action := self._actions.pop(module.__name__, None):
+                    action(module)
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec

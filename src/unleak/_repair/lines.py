@@ -1,0 +1,56 @@
+"""The difference between two versions of a file, as a diff and as the report's edits."""
+
+from __future__ import annotations
+
+import difflib
+import io
+from collections.abc import Iterator
+
+from .._report.model import Edit
+
+
+def split_lines(text: str) -> list[str]:
+    """As Python counts them: `str.splitlines` would also split at a form feed."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def unified_diff(file: str, old: str, new: str) -> Iterator[str]:
+    for line in difflib.unified_diff(split_lines(old), split_lines(new), file, file):
+        yield line.rstrip("\r\n")
+        if not line.endswith(("\n", "\r")):
+            yield "\\ No newline at end of file"
+
+
+def line_edits(file: str, old: str, new: str) -> Iterator[Edit]:
+    """An insert goes before its line. Only the indentation that an edit adds is kept."""
+    before, after = split_lines(old), split_lines(new)
+    matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
+    for kind, start, end, new_start, new_end in matcher.get_opcodes():
+        if kind == "equal":
+            continue
+        added = after[new_start:new_end]
+        margin = min((_indent(line) for line in added if line.strip()), default=0)
+        if not any(line.rstrip().endswith(":") for line in added):
+            margin = max(map(_indent, added), default=0)
+        texts = [line[min(margin, _indent(line)) :].rstrip() for line in added]
+        inserts = _inserted(before[start:end], added)
+        number = start + 1
+        for position, text in enumerate(texts):
+            yield Edit(file, number, text, "insert" if position in inserts else "replace")
+            number += position not in inserts
+        yield from (Edit(file, line, "") for line in range(number, end + 1))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _inserted(old: list[str], new: list[str]) -> set[int]:
+    """The positions of the new lines that are least like any old one."""
+
+    def likeness(position: int) -> float:
+        text = new[position].strip()
+        return max((difflib.SequenceMatcher(None, o.strip(), text).ratio() for o in old), default=0)
+
+    surplus = len(new) - len(old)
+    return set(sorted(range(len(new)), key=likeness)[:surplus]) if surplus > 0 else set()

@@ -1,0 +1,167 @@
+"""Tries repairs until every finding that has one is cured, in as few runs as a proof allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._report.model import Edit, Finding
+from .files import SourceFile, changed_meanwhile, read_source, same_text
+from .gradients import Leeway
+from .lines import line_edits
+from .options import Option, Workbench
+from .proof import breakage, complaints, harm, leeway_of, persists, same_results
+from .trial import Run, Trial
+
+MOST_TRIALS = 12
+_LEEWAYS: tuple[Leeway, ...] = ("none", "rounding", "later steps")
+
+
+@dataclass
+class Accepted:
+    options: list[Option]
+    results: str
+    """How its results compare with those of the run before it."""
+
+
+@dataclass
+class Rejected:
+    edits: list[Edit]
+    reason: str
+
+
+@dataclass
+class Outcome:
+    before: Trial
+    after: Trial
+    """The run with every accepted edit. It is `before` if there are none."""
+    texts: dict[SourceFile, str] = field(default_factory=dict)
+    accepted: list[Accepted] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+    runs: int = 1
+
+    @property
+    def proven(self) -> bool:
+        """Whether the edits leave a program that runs clean and does not leak."""
+        return bool(self.texts) and self.after.report.verdict != "leak"
+
+
+class Search:
+    """Each accepted edit's run becomes the reference for the next."""
+
+    def __init__(self, first: Trial, run: Run, announce: Callable[[str], None]) -> None:
+        self._outcome = Outcome(first, first)
+        self._run = run
+        self._announce = announce
+        self._files: dict[str, SourceFile | None] = {}
+        self._tried: set[tuple[str, ...]] = set()
+        self._together = True
+        self._take_as_reference(first)
+
+    def has_work(self) -> bool:
+        return bool(self._next_group())
+
+    def finish(self) -> Outcome:
+        for _ in range(MOST_TRIALS):
+            if not (group := self._next_group()):
+                break
+            self._try(group)
+        return self._outcome
+
+    def _take_as_reference(self, trial: Trial) -> None:
+        self._outcome.after = trial
+        self._again: Trial | None = None
+        self._bench = Workbench(trial.report.findings, self._text)
+
+    def _text(self, name: str) -> str | None:
+        report = self._outcome.after.report
+        if name not in self._files:
+            self._files[name] = read_source(name, Path(report.cwd or "."))
+        source = self._files[name]
+        if source is None or name not in report.sources:
+            return None
+        text = self._outcome.texts.get(source, source.text)
+        if not same_text(text, report.sources[name]):
+            raise changed_meanwhile(name)
+        return text
+
+    def _next_group(self) -> list[Option]:
+        options = filter(None, map(self._next_option, complaints(self._outcome.after.report)))
+        group = list(options)
+        # An edit that may change later steps goes first and without the others, or it would
+        # hide a gradient that they cut.
+        loose = [option for option in group if leeway_of(option.remedy) == "later steps"]
+        return (loose or group)[: None if self._together else 1]
+
+    def _next_option(self, finding: Finding) -> Option | None:
+        for option in self._bench.options(finding):
+            key = self._key(option)
+            if not key or key in self._tried:
+                continue
+            if self._outcome.after.cut_short and self._bench.may_cut_later(option):
+                reason = "the program may backpropagate through it after the steps that ran"
+                self._reject([option], reason)
+            else:
+                return option
+        return None
+
+    def _edits(self, options: list[Option]) -> list[Edit]:
+        texts = self._bench.edited(options)
+        return [
+            e for name, new in texts.items() for e in line_edits(name, self._text(name) or "", new)
+        ]
+
+    def _key(self, option: Option) -> tuple[str, ...]:
+        """The same for the same edit, although accepted ones move its lines."""
+        places = [change.place for change in option.remedy.changes]
+        edits = self._edits([option])
+        where = [f"{place.file} {place.function} {place.source}" for place in places]
+        return (*where, *(edit.text for edit in edits)) if edits else ()
+
+    def _try(self, group: list[Option]) -> None:
+        before = self._outcome.after
+        texts = dict(self._outcome.texts)
+        for name, text in self._bench.edited(group).items():
+            texts.update({source: text for source in [self._files[name]] if source})
+        places = dict.fromkeys(f"{edit.file}:{edit.line}" for edit in self._edits(group))
+        after = self._start(texts, f"trying an edit at {', '.join(list(places)[:4])}")
+
+        findings = [option.finding for option in group]
+        if reason := breakage(before, after):
+            self._blame(group, reason)
+        elif left := [option for option in group if persists(option.finding, after.report)]:
+            self._reject(left, "the fault is still there")
+        elif reason := harm(before, after, findings):
+            self._blame(group, reason)
+        else:
+            leeway = max((leeway_of(option.remedy) for option in group), key=_LEEWAYS.index)
+            results = same_results(before, after, self._again, leeway)
+            if not results.same and self._again is None:
+                self._again = self._start(
+                    self._outcome.texts, "running without that edit, to see how much runs vary"
+                )
+                results = same_results(before, after, self._again, leeway)
+            if results.same:
+                self._outcome.texts = texts
+                self._outcome.accepted.append(Accepted(group, results.text))
+                self._take_as_reference(after)
+            else:
+                self._blame(group, results.text)
+
+    def _start(self, texts: dict[SourceFile, str], purpose: str) -> Trial:
+        self._outcome.runs += 1
+        self._announce(f"run {self._outcome.runs}: {purpose}")
+        return self._run({source.path: text for source, text in texts.items()})
+
+    def _blame(self, group: list[Option], reason: str) -> None:
+        """Any of a group's edits may be at fault, so from now on each is tried alone."""
+        if len(group) == 1:
+            self._reject(group, reason)
+        else:
+            self._together = False
+
+    def _reject(self, options: list[Option], reason: str) -> None:
+        for option in options:
+            self._tried.add(self._key(option))
+            self._outcome.rejected.append(Rejected(self._edits([option]), reason))
