@@ -219,6 +219,17 @@ class Outcome:
 
 
 @dataclass
+class Difference:
+    """One thing compared with an earlier report, by `--against`."""
+
+    subject: Literal["verdict", "growth", "peak", "finding"]
+    change: Literal["new", "worse", "same", "better", "gone"]
+    message: str
+    regression: Severity | None = None
+    """The level at which `--fail-on` counts it."""
+
+
+@dataclass
 class Report:
     verdict: Verdict
     reason: str
@@ -244,3 +255,4 @@ class Report:
     """The user's files that the report points into, as they were during the run."""
     silenced: int = 0
     """Findings left out because a comment or `[tool.unleak]` silences them."""
+    comparison: list[Difference] = field(default_factory=list)
