@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 # `--NAME PATH` writes the text that `MODULE.render(report)` returns. NAME: (MODULE, help).
 FORMATS = {
     "json": ("_present.json", "Write the report as JSON."),
+    "html": ("_present.html", "Write the report as one web page that works offline."),
+    "markdown": ("_present.markdown", "Write a short report to paste into a post."),
+    "sarif": ("_present.sarif", "Write the findings as SARIF, for code scanning."),
 }
 LEVELS = ("error", "warning", "note")
 
@@ -47,6 +50,8 @@ class Outputs:
     def fails(self, report: Report) -> bool:
         """Whether a finding reaches the level of `--fail-on`."""
         failing = LEVELS[: LEVELS.index(self.fail_on) + 1] if self.fail_on else ()
+        if report.comparison:
+            return any(difference.regression in failing for difference in report.comparison)
         return any(finding.severity in failing for finding in report.findings)
 
 
@@ -74,6 +79,8 @@ def _writable(text: str) -> Path:
     path = Path(os.path.abspath(text))
     if os.path.isdir(path):
         raise UnleakError(f"cannot write {text}: it is a folder")
+    if path.suffix == ".py":  # `--json train.py args`, with the path forgotten.
+        raise UnleakError(f"{text} is Python source: give the report a path of its own")
     nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
     if nearest != path and not os.path.isdir(nearest):
         raise UnleakError(f"cannot write {text}: {nearest} is not a folder")

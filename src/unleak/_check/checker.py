@@ -1,0 +1,141 @@
+"""`check(paths)`: from paths to a report."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .._record.errors import UnleakError
+from .._report.codes import CODES
+from .._report.model import Finding, Report, Verdict
+from .._report.words import listing, plural
+from .._version import __version__
+from . import silence
+from .files import Listing
+from .flow.trace import FunctionKey
+from .inspection import Inspection, Outcome
+from .project import Project
+from .workers import inspect_all
+
+_SEVERITIES = ("error", "warning", "note")
+_CODE_ORDER = list(CODES)
+# No run can add to these: the source says it all.
+_SELF_EVIDENT = ("legacy-api",)
+
+
+def check(paths: Sequence[str]) -> Report:
+    cwd = Path.cwd()
+    found = Listing(paths)
+    folders = [Path(os.path.abspath(path)) for path in paths if os.path.isdir(path)]
+    roots = list(dict.fromkeys([*folders, cwd]))
+    project = Project(roots)
+    inspections = inspect_all(project, roots, found.files)
+    problems = [*found.unreadable, *((i.path, text) for i in inspections for text in i.problems)]
+    unread = [f"{_shown(path, cwd)}: {text}" for path, text in problems]
+    read = [inspection for inspection in inspections if inspection.lines is not None]
+    if unread and not read:
+        raise UnleakError(f"cannot check {listing(unread, 3)}")
+    findings = _gather(inspections, cwd)
+    sources = {
+        _shown(path, cwd): source.text
+        for path in sorted({Path(finding.file) for finding in findings if finding.file})
+        if (source := project.module(path))
+    }
+    for finding in findings:
+        _shorten_paths(finding, cwd)
+    lines = sum(inspection.lines or 0 for inspection in read)
+    report = silence.apply(
+        Report(
+            "inconclusive",
+            "",
+            findings,
+            kind="check",
+            command=list(paths),
+            cwd=str(cwd),
+            watched=[f"{plural(len(read), 'file')}, {plural(lines, 'line')}"] if read else [],
+            not_watched=unread,
+            versions={"unleak": __version__},
+            sources=sources,
+        )
+    )
+    report.verdict, report.reason = _verdict(report, bool(read))
+    shown = {finding.file for finding in report.findings}
+    report.sources = {name: text for name, text in sources.items() if name in shown}
+    return report
+
+
+def _gather(inspections: list[Inspection], cwd: Path) -> list[Finding]:
+    """One finding for each code and line, from the walk that knew most."""
+    callers: dict[FunctionKey, list[Outcome]] = defaultdict(list)
+    programs: dict[str, Path] = {}
+    for inspection in inspections:
+        for outcome in inspection.outcomes:
+            for key in outcome.reached:
+                callers[key].append(outcome)
+                if inspection.is_program:
+                    programs.setdefault(key[0], inspection.path)
+    best: dict[tuple[str, str | None, int | None], tuple[Finding, Path | None]] = {}
+    for inspection, finding in _standing(inspections, callers):
+        identity = finding.code, finding.file, finding.line
+        if identity not in best or _rank(finding) < _rank(best[identity][0]):
+            program = inspection.path if inspection.is_program else programs.get(finding.file or "")
+            best[identity] = finding, program
+    for finding, program in best.values():
+        if finding.code not in _SELF_EVIDENT:
+            command = _confirming_command(program, cwd)
+            finding.evidence.append(f"Inferred from the source. To confirm it: {command}")
+    return sorted((finding for finding, _ in best.values()), key=_rank)
+
+
+def _standing(
+    inspections: list[Inspection], callers: dict[FunctionKey, list[Outcome]]
+) -> Iterator[tuple[Inspection, Finding]]:
+    """What was found in a function on its own gives way to what its real callers show."""
+    for inspection in inspections:
+        for outcome in inspection.outcomes:
+            known = callers.get(outcome.start, []) if outcome.start and outcome.findings else []
+            if all(other is outcome or other.start in outcome.reached for other in known):
+                yield from ((inspection, finding) for finding in outcome.findings)
+
+
+def _rank(finding: Finding) -> tuple[int, int, str, int]:
+    severity, code = _SEVERITIES.index(finding.severity), _CODE_ORDER.index(finding.code)
+    return severity, code, finding.file or "", finding.line or 0
+
+
+def _confirming_command(program: Path | None, cwd: Path) -> str:
+    if program is None:
+        return "unleak run YOUR_SCRIPT.py"
+    name = _shown(program, cwd)
+    name = shlex.quote(os.path.join(".", name) if name.startswith("-") else name)
+    is_notebook = program.suffix.lower() == ".ipynb"
+    return f"unleak run -- jupyter execute {name}" if is_notebook else f"unleak run {name}"
+
+
+def _verdict(report: Report, read_any: bool) -> tuple[Verdict, str]:
+    if not read_any:
+        return "inconclusive", "There are no Python files or notebooks to check."
+    counts = {name: sum(f.severity == name for f in report.findings) for name in _SEVERITIES}
+    found = listing([plural(count, name) for name, count in counts.items() if count])
+    silenced = f" ({report.silenced:,} silenced)" if report.silenced else ""
+    if not found:
+        return "no-leak", (
+            f"Nothing found{silenced}. Source shows only some leaks: `unleak run` measures all."
+        )
+    reason = f"{found}{silenced}, inferred from the source without running it."
+    if any(map(silence.is_leak, report.findings)):
+        return "leak", reason
+    return "inconclusive" if counts["error"] or counts["warning"] else "no-leak", reason
+
+
+def _shorten_paths(finding: Finding, cwd: Path) -> None:
+    finding.file = finding.file and _shown(Path(finding.file), cwd)
+    for place in filter(None, [finding.loop, *(holder.place for holder in finding.also)]):
+        place.file = _shown(Path(place.file), cwd)
+
+
+def _shown(path: Path, cwd: Path) -> str:
+    return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)

@@ -1,0 +1,241 @@
+"""One handler for each kind of statement."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from . import containers, loops, members, names
+from . import vocabulary as words
+from .branches import fork
+from .expressions import combine
+from .functions import defaults_of, last_name, mentions_no_grad
+from .machine import Exit, Machine
+from .trace import Block, Node
+from .values import Class, Const, Container, Function, Instance, Value, now, plain, truth
+
+# Stands for the condition under which an `except` or `case` block runs.
+_SOMETIMES = ast.Name("sometimes")
+
+
+def assign(m: Machine, target: ast.expr, value: Value, statement: Node) -> None:
+    if isinstance(target, ast.Name):
+        scope = m.context.scope
+        if type(value) is Value and value.op in ("", "unknown") and value.role != "module":
+            value.name = target.id
+        m.write(scope.declared.get(target.id, scope), target.id, value, target, statement)
+    elif isinstance(target, ast.Attribute):
+        if type(value) is Value and value.op in ("", "unknown") and value.role != "module":
+            value.name = target.attr
+        members.set_attribute(m, target, value, statement)
+    elif isinstance(target, ast.Subscript):
+        members.set_item(m, target, value, statement)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        for inner, part in zip(target.elts, containers.unpack(m, value, target.elts), strict=True):
+            assign(m, inner, part, statement)
+    elif isinstance(target, ast.Starred):
+        assign(m, target.value, Container("list", [value]), statement)
+
+
+def _assign(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is not None:
+        value = m.eval(node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(m, target, value, node)
+
+
+def _augment(m: Machine, node: ast.AugAssign) -> None:
+    old, operand = m.eval(node.target), m.eval(node.value)
+    if isinstance(old, Container) and old.kind != "tuple":
+        containers.extend(m, old, operand, node.target, node)
+    elif old.role not in ("parameter", "weights") and (m.grad or not old.tensor):
+        new = (
+            plain()
+            if isinstance(old, Const) and not operand.tensor and not operand.tracks
+            else None
+        )
+        assign(m, node.target, new or combine(m, node.op, old, operand), node)
+
+
+def _expression(m: Machine, node: ast.Expr) -> None:
+    if not isinstance(node.value, ast.Constant):
+        value = m.eval(node.value)
+        if value.name == "set_grad_enabled" and value.role:
+            m.grad = value.role == "grad"
+
+
+def _delete(m: Machine, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Subscript):
+            assign(m, target, plain(), node)
+        elif isinstance(owner := m.eval(target.value), Container):
+            containers.empty(m, owner)
+
+
+def _if(m: Machine, node: ast.If) -> Exit:
+    holds = truth(m.eval(node.test))
+    if holds is not None:
+        return m.run(node.body if holds else node.orelse)
+    return fork(m, node.test, lambda: m.run(node.body), lambda: m.run(node.orelse))
+
+
+def _for(m: Machine, node: ast.For | ast.AsyncFor) -> None:
+    def turn(item: Value) -> Exit:
+        assign(m, node.target, item, node)
+        return m.run(node.body)
+
+    loops.repeat(m, loops.begin(m, node, m.eval(node.iter), node.iter), turn)
+    m.run(node.orelse)
+
+
+def _while(m: Machine, node: ast.While) -> None:
+    def turn(_: Value) -> Exit:
+        m.eval(node.test)
+        return m.run(node.body)
+
+    loops.repeat(m, loops.begin(m, node, plain()), turn)
+    m.run(node.orelse)
+
+
+def _with(m: Machine, node: ast.With | ast.AsyncWith) -> Exit:
+    grad, sure = m.grad, m.sure
+    switched = False
+    opened = []
+    for item in node.items:
+        expression = item.context_expr
+        manager = m.eval(expression)
+        callee = getattr(expression, "func", expression)
+        if manager.role == "context":
+            opened.append((manager.name, m.site(expression)))
+        elif manager.role == "grad":
+            m.grad, switched = True, True
+        elif _switches_off(m, manager, callee):
+            m.grad, switched = False, True
+        elif callee is expression and type(manager) is Value:
+            m.sure = False
+        if item.optional_vars:
+            assign(m, item.optional_vars, manager, node)
+    ended = m.run(node.body)
+    for item in node.items:
+        if last_name(getattr(item.context_expr, "func", None)).endswith("hook"):
+            m.note("remove-hook", node)
+    m.trace.blocks += [(name, Block(site, now())) for name, site in opened]
+    m.grad, m.sure = grad if switched else m.grad, sure
+    return ended
+
+
+def _switches_off(m: Machine, manager: Value, callee: ast.expr) -> bool:
+    if manager.role == "no-grad" or words.GRAD_SWITCH_NAME.search(last_name(callee)):
+        return True
+    if isinstance(manager, Instance):
+        return mentions_no_grad(manager.kind)
+    if isinstance(manager, Container):  # What a @contextmanager function returns.
+        function = m.eval(callee)
+        return mentions_no_grad(getattr(function, "callee", function))
+    return False
+
+
+def _try(m: Machine, node: ast.Try) -> Exit:
+    ended = m.run(node.body) or m.run(node.orelse)
+    for handler in node.handlers:
+
+        def handle(handler: ast.ExceptHandler = handler) -> Exit:
+            if handler.name:
+                caught = plain()
+                caught.role = "exception"
+                m.put(m.context.scope, handler.name, caught)
+            before = dict(m.context.scope.attrs)
+            left = m.run(handler.body)
+            # A fallback value must not hide what the variable holds on an ordinary step.
+            m.context.scope.attrs.update(before)
+            return left
+
+        context = m.context
+        fork(m, _SOMETIMES, handle, lambda: None)
+        m.context = context
+    return m.run(node.finalbody) or (None if node.handlers and ended == "raise" else ended)
+
+
+def _match(m: Machine, node: ast.Match) -> None:
+    m.eval(node.subject)
+    for case in node.cases:
+        fork(m, _SOMETIMES, functools.partial(m.run, case.body), lambda: None)
+
+
+def _return(m: Machine, node: ast.Return) -> Exit:
+    m.context.scope.returns.append(m.eval(node.value) if node.value else Const(None))
+    return "return"
+
+
+def _break(m: Machine, node: ast.Break) -> Exit:
+    for loop in m.context.loops[-1:]:
+        loop.breaks = True
+    return "break"
+
+
+def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    function = Function(node, m.context.scope)
+    if isinstance(function.scope, Class) or function.scope.parent is None:
+        function.born = function.scope.born
+    else:
+        defaults_of(m, function)  # They may be variables that change before it is called.
+    m.put(m.context.scope, node.name, function)
+
+
+def _class(m: Machine, node: ast.ClassDef) -> None:
+    kind = Class(node, m.context.scope, [m.eval(base) for base in node.bases])
+    kind.pending = names.bindings(node)
+    kind.born = m.context.scope.born
+    m.put(m.context.scope, node.name, kind)
+
+
+def _import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
+    scope = m.context.scope
+    folder = scope.source.path.parent
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            value = names.Imported(folder, node.module or "", node.level, alias.name)
+        else:
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            value = names.Imported(folder, module, 0, None)
+        scope.attrs.setdefault(alias.asname or alias.name.partition(".")[0], value)
+
+
+def _declare(m: Machine, node: ast.Global | ast.Nonlocal) -> None:
+    scope = m.context.scope
+    for name in node.names:
+        home = scope.module if isinstance(node, ast.Global) else scope.parent or scope
+        while name not in home.attrs and home.parent:
+            home = home.parent
+        scope.declared[name] = home
+
+
+HANDLERS: dict[type, Callable[[Machine, Any], Exit]] = {
+    ast.Assign: _assign,
+    ast.AnnAssign: _assign,
+    ast.AugAssign: _augment,
+    ast.Expr: _expression,
+    ast.Delete: _delete,
+    ast.If: _if,
+    ast.For: _for,
+    ast.AsyncFor: _for,
+    ast.While: _while,
+    ast.With: _with,
+    ast.AsyncWith: _with,
+    ast.Try: _try,
+    getattr(ast, "TryStar", ast.Try): _try,
+    ast.Match: _match,
+    ast.Return: _return,
+    ast.Raise: lambda m, node: "raise",
+    ast.Break: _break,
+    ast.Continue: lambda m, node: "continue",
+    ast.FunctionDef: _function,
+    ast.AsyncFunctionDef: _function,
+    ast.ClassDef: _class,
+    ast.Import: _import,
+    ast.ImportFrom: _import,
+    ast.Global: _declare,
+    ast.Nonlocal: _declare,
+}

@@ -1,0 +1,165 @@
+"""What happened while a program was walked: the facts that the rules read."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .values import Container, Function, Scope, Value
+
+Node = ast.expr | ast.stmt
+Slot = tuple[Value, str]
+FunctionKey = tuple[str, int]
+"""A function's file and line."""
+SHORT_LOOP = 4
+
+
+class Guard(NamedTuple):
+    """A condition that the code runs under."""
+
+    test: ast.expr
+    holds: bool
+    time: int
+
+
+class Context(NamedTuple):
+    scope: Scope
+    function: str | None = None
+    caller: Site | None = None
+    loops: tuple[Loop, ...] = ()
+    guards: tuple[Guard, ...] = ()
+    module: Value | None = None
+    """The outermost module whose forward pass is running."""
+
+
+class Site(NamedTuple):
+    context: Context
+    node: Node
+    time: int
+
+
+class Write(NamedTuple):
+    site: Site
+    """Its node is the variable, attribute or entry that was written."""
+    value: Value
+    statement: Node
+
+
+@dataclass(eq=False)
+class Loop:
+    site: Site
+    iterable: Value
+    trips: int | None = None
+    over_batches: bool = False
+    over_modules: bool = False
+    assumed: bool = False
+    """It is not in the source: a framework or an unseen caller runs it."""
+    computes: bool = False
+    evaluates: bool = False
+    """It calls a model that is in eval mode."""
+    differentiates: bool = False
+    trains: bool = False
+    """It calls `backward`, where `differentiates` also counts `autograd.grad`."""
+    breaks: bool = False
+    steps_optimizer: bool = False
+    turns: list[int] = field(default_factory=list)
+    """When each walked turn began."""
+    end: int = 0
+    writes: dict[Slot, Write] = field(default_factory=dict)
+    """The last write to each slot that is older than the loop."""
+    results: list[dict[Slot, Value]] = field(default_factory=list)
+    """What those slots held at the end of each turn."""
+
+    @property
+    def start(self) -> int:
+        return self.site.time
+
+    @property
+    def outer(self) -> tuple[Loop, ...]:
+        return self.site.context.loops
+
+    @property
+    def repeats(self) -> bool:
+        return not self.over_modules and (self.trips is None or self.trips > SHORT_LOOP)
+
+    def covers(self, time: int) -> bool:
+        return self.start < time < self.end
+
+
+class Add(NamedTuple):
+    """An item was put in a container."""
+
+    site: Site
+    container: Container
+    holder: ast.expr
+    item: Value
+    expression: ast.expr | None
+    key: Value | None = None
+
+
+class Forward(NamedTuple):
+    site: Site
+    module: Value
+    result: Value
+    evaluating: bool
+
+
+class Backward(NamedTuple):
+    site: Site
+    roots: list[Value]
+    retains: bool
+    """`retain_graph=True` was passed to `backward`, and `create_graph` was not."""
+
+
+class Hook(NamedTuple):
+    site: Site
+    method: str
+    target: Value
+    function: Value
+
+
+class Use(NamedTuple):
+    """Something that one rule looks for, with the values involved."""
+
+    site: Site
+    values: list[Value]
+
+
+class Block(NamedTuple):
+    """A `with` block, or the time between a `start()` and a `stop()`."""
+
+    site: Site
+    end: int
+
+
+UseKind = Literal[
+    "cycle", "figure", "close-figure", "remove-hook", "slice-write", "detach-in-place", "cut",
+    "needs-grad", "first-of-data",
+]  # fmt: skip
+
+
+@dataclass
+class Trace:
+    whole_program: bool
+    """It began at the top of a file, so no unseen caller can change what it means."""
+    framework: bool = False
+    """It follows the order in which Lightning or Trainer calls its hooks."""
+    computed: list[Value] = field(default_factory=list)
+    """Results that may have a graph, oldest first."""
+    loops: list[Loop] = field(default_factory=list)
+    adds: list[Add] = field(default_factory=list)
+    forwards: list[Forward] = field(default_factory=list)
+    """Calls of an outermost module with gradients on."""
+    layer_calls: list[Forward] = field(default_factory=list)
+    backwards: list[Backward] = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
+    cached_calls: list[tuple[Function, Use]] = field(default_factory=list)
+    blocks: list[tuple[str, Block]] = field(default_factory=list)
+    uses: dict[UseKind, list[Use]] = field(default_factory=dict)
+    escapes: list[Value] = field(default_factory=list)
+    """Values handed to code that was not followed."""
+    reached: set[FunctionKey] = field(default_factory=set)
+
+    def of(self, kind: UseKind) -> list[Use]:
+        return self.uses.get(kind, [])

@@ -1,0 +1,27 @@
+"""Rewrites what old PyTorch code holds and Python no longer parses, keeping each line in place."""
+
+from __future__ import annotations
+
+import re
+
+# What the keyword argument `async=` becomes, for the legacy rule to find in the tree.
+ASYNC_ARGUMENT = "async_in_old_code"
+
+_REWRITES = (
+    (re.compile(r"\basync(?=[ \t]*=(?!=))"), ASYNC_ARGUMENT),
+    (
+        re.compile(
+            r"^([ \t]*(?:(?:if|else|for)\b[^\n:]*:[ \t]*)?)print[ \t]+(?:>>|(?![ \t(=]))", re.M
+        ),
+        r"\1_ = ",
+    ),
+    (re.compile(r"^([ \t]*)_ = (?=$|#)", re.M), r"\1pass "),
+    (re.compile(r"^([ \t]*except [\w.]+), *(\w+):", re.M), r"\1 as \2:"),
+)
+
+
+def modernise(text: str) -> str:
+    """Handles `async=True`, and Python 2's print statement, `except X, e` and mixed tabs."""
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text.expandtabs()

@@ -1,0 +1,66 @@
+"""Finds the project's own modules by their import names, and keeps the recent ones parsed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+
+from .._record.errors import UnleakError
+from .source import Source, read
+
+# The analysis knows what these do, and never reads them.
+LIBRARIES = sys.stdlib_module_names | {
+    "torch", "torchvision", "torchaudio", "torchmetrics", "numpy", "scipy", "sklearn", "pandas",
+    "matplotlib", "seaborn", "tqdm", "einops", "lightning", "pytorch_lightning", "transformers",
+    "timm", "PIL", "cv2", "wandb", "tensorboardX", "mlflow", "rich", "yaml",
+}  # fmt: skip
+_INSTALLED = ("site-packages", "dist-packages")
+# Syntax trees take about 1 KiB a line, so a large project's cannot all stay in memory.
+_KEPT_PARSED = 96
+
+
+class Project:
+    def __init__(self, roots: list[Path]) -> None:
+        self._roots = roots
+        self.read = lru_cache(_KEPT_PARSED)(read)
+        self.locate = cache(self._locate)
+
+    def module(self, path: Path) -> Source | None:
+        """A module that another imports. It is reported when checked itself, not here."""
+        try:
+            return self.read(path)
+        except UnleakError:
+            return None
+
+    def _locate(self, folder: Path, name: str, level: int = 0) -> Path | None:
+        """The file, or the folder without `__init__.py`, that an import in `folder` means."""
+        parts = name.split(".") if name else []
+        if level:
+            return _module_at(folder.joinpath(*[".."] * (level - 1), *parts))
+        if parts[0] in LIBRARIES:
+            return None
+        for root in self._search_path(folder):
+            if root.name in _INSTALLED and not folder.is_relative_to(root / parts[0]):
+                continue
+            if found := _module_at(root.joinpath(*parts)):
+                return found
+        return None
+
+    def _search_path(self, folder: Path) -> Iterator[Path]:
+        yield folder
+        while os.path.isfile(folder / "__init__.py") and folder.parent != folder:
+            folder = folder.parent
+        yield folder
+        for root in self._roots:
+            yield from (root, root / "src")
+
+
+def _module_at(stem: Path) -> Path | None:
+    name = os.path.normpath(stem)
+    for candidate in (os.path.join(name, "__init__.py"), f"{name}.py"):
+        if os.path.isfile(candidate):
+            return Path(candidate)
+    return Path(name) if os.path.isdir(name) else None

@@ -1,0 +1,103 @@
+"""A running total, an average or a recurrent state links each step's graph to the last one's."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ..._report.model import Finding, Holder
+from ..._report.words import listing
+from ..flow.functions import last_name
+from ..flow.trace import Loop, Trace
+from ..flow.values import Container, Instance
+from . import steps
+from .chains import Chain, chains
+from .wording import called_from, culprit, finding, line, loop_name, place, quote, with_method
+
+_RESETTERS = ("reset", "init_hidden", "init_state", "detach", "clear", "repackage")
+
+
+def find(trace: Trace) -> Iterator[Finding]:
+    for loop in filter(steps.is_step, trace.loops):
+        leaking = [chain for chain in chains(trace, loop) if _leaks(trace, loop, chain)]
+        leaking.sort(key=lambda chain: chain.write.site.time)
+        # Detaching one state of several cures nothing, so they make one finding.
+        states = [chain for chain in leaking if _is_state(chain)]
+        if states:
+            yield _report(trace, loop, states, _state_fix(trace, loop, states))
+        for chain in leaking:
+            if chain not in states:
+                yield _report(trace, loop, [chain], _total_fix(loop, chain))
+
+
+def _leaks(trace: Trace, loop: Loop, chain: Chain) -> bool:
+    site, owner = chain.write.site, chain.slot[0]
+    if steps.frequency(site, loop) == "bounded" or steps.is_needed_later(chain.values, loop):
+        return False
+    if not loop.assumed:
+        return True
+    methods = owner.kind.pending if isinstance(owner, Instance) and not trace.framework else ()
+    can_be_reset = any(word in name for name in methods for word in _RESETTERS)
+    return not (can_be_reset or steps.is_reset_elsewhere(trace, site, site.node))
+
+
+def _is_state(chain: Chain) -> bool:
+    """It is fed back into the model, where a total is only added to."""
+    is_sum = all(value.op in ("add", "lerp", "either", "cat") for value in chain.values)
+    return not is_sum or any(value.backward_at for value in chain.values)
+
+
+def _report(trace: Trace, loop: Loop, group: list[Chain], fix: str) -> Finding:
+    chain = group[0]
+    site = chain.write.site
+    name = quote(site.node)
+    evidence = [
+        f"On each turn of {loop_name(loop, site)}, the new {name} is computed from the old one "
+        "with gradients on, and nothing in the loop detaches or resets it.",
+        *called_from(site, loop),
+    ]
+    if chain.guessed:
+        evidence.append("The model's source was not found, so it may detach the value itself.")
+    result = finding(
+        "carried-graph",
+        "warning" if chain.guessed else steps.severity(trace, site, loop, chain.values),
+        place(site),
+        f"{name} carries its autograd graph from step to step",
+        evidence,
+        fix,
+        holder=name,
+        loop=loop,
+    )
+    result.also = [Holder(quote(c.write.site.node), place(c.write.site)) for c in group[1:]]
+    return result
+
+
+def _state_fix(trace: Trace, loop: Loop, states: list[Chain]) -> str:
+    site = states[0].write.site
+    names = listing([quote(chain.write.site.node) for chain in states])
+    if not loop.trains:
+        return f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
+    first = quote(site.node)
+    is_tuple = isinstance(states[0].write.value, Container)
+    how = f"tuple(t.detach() for t in {first})" if is_tuple else f"{first}.detach()"
+    fix = f"Detach {names} before each step uses {'them' if states[1:] else 'it'}: {first} = {how}"
+    fix += "." if is_tuple else " (for a tuple, detach each part)."
+    retained = (b.site for b in trace.backwards if b.retains and loop.covers(b.site.time))
+    if backward := next(retained, None):
+        fix += f" Then remove retain_graph=True from {line(backward, site)}."
+    return f"{fix} If batches are unrelated, reset {names} instead."
+
+
+def _total_fix(loop: Loop, chain: Chain) -> str:
+    site, statement = chain.write.site, chain.write.statement
+    added = statement if isinstance(statement, ast.Call) else getattr(statement, "value", None)
+    if not isinstance(added, ast.expr):
+        return f"Detach what goes into {quote(site.node)}."
+    term = culprit(site, added, skip=last_name(site.node))
+    if term is added and not isinstance(statement, ast.AugAssign):
+        fix = f"Detach the new {quote(site.node)}, by ending its expression with .detach()."
+    else:
+        fix = f"Use {with_method(term, 'detach')} here in place of {quote(term)}."
+    if not loop.trains:
+        fix += f" Better still, put `with torch.no_grad():` around {loop_name(loop, site)}."
+    return fix

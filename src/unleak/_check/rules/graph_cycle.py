@@ -1,0 +1,47 @@
+"""A custom autograd Function keeps its own output on `ctx`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ..._report.model import Finding
+from ..flow.functions import last_name
+from ..source import Source
+from .wording import finding, place_in, quote
+
+
+def find(source: Source) -> Iterator[Finding]:
+    if "Function" not in source.text or "ctx." not in source.text:
+        return
+    for kind in ast.walk(source.tree):
+        if isinstance(kind, ast.ClassDef) and "Function" in map(last_name, kind.bases):
+            for method in kind.body:
+                if isinstance(method, ast.FunctionDef) and method.name == "forward":
+                    yield from _check(source, kind, method)
+
+
+def _check(source: Source, kind: ast.ClassDef, forward: ast.FunctionDef) -> Iterator[Finding]:
+    last = forward.body[-1]
+    if not isinstance(last, ast.Return) or not isinstance(last.value, (ast.Name, ast.Attribute)):
+        return
+    output = quote(last.value)
+    # An input that is returned comes back as a new view, which makes no cycle.
+    if output in (argument.arg for argument in forward.args.args):
+        return
+    assignments = [node for node in ast.walk(forward) if isinstance(node, ast.Assign)]
+    for node in assignments:
+        kept = quote(node.targets[0])
+        later = (t for other in assignments if other.lineno > node.lineno for t in other.targets)
+        is_output = output in (kept, quote(node.value)) and output not in map(quote, later)
+        if kept.startswith("ctx.") and is_output and f"del {kept}" not in source.text:
+            yield finding(
+                "graph-cycle",
+                "warning",
+                place_in(source, node, f"{kind.name}.forward"),
+                f"{kept} holds the output of {kind.name}, and that output holds ctx",
+                ["The output's graph node is ctx, so the two keep each other alive."],
+                f"Use ctx.save_for_backward({quote(node.value)}), and read ctx.saved_tensors in "
+                "backward.",
+                holder=kept,
+            )

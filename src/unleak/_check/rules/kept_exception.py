@@ -1,0 +1,39 @@
+"""Caught exceptions are stored, with the frames and tensors of the code that failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._report.model import Finding
+from ..flow.trace import Trace
+from ..flow.values import Value, leaves
+from . import steps
+from .wording import culprit, finding, loop_name, place, quote
+
+
+def find(trace: Trace) -> Iterator[Finding]:
+    for add in trace.adds:
+        if add.container.capacity is not None or not add.site.context.loops:
+            continue
+        if any(map(_is_exception, leaves(add.item))) and (
+            loop := next(steps.lasting_loops(trace, add), None)
+        ):
+            holder = quote(add.holder)
+            error = quote(culprit(add.site, add.expression or add.holder, _is_exception))
+            yield finding(
+                "kept-exception",
+                "warning",
+                place(add.site),
+                f"{holder} keeps exceptions, and each keeps the tensors of the call that failed",
+                [
+                    "An exception's traceback holds the local variables of every function it left.",
+                    f"Nothing in {loop_name(loop, add.site)} empties {holder}.",
+                ],
+                f"Store text instead: repr({error}), or traceback.format_exc().",
+                holder=holder,
+                loop=loop,
+            )
+
+
+def _is_exception(value: Value) -> bool:
+    return value.role == "exception"

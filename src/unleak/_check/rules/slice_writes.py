@@ -1,0 +1,57 @@
+"""A loop fills a tensor slice by slice with values that have graphs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ..._report.model import Finding
+from ..flow.graph import has_graph
+from ..flow.trace import Loop, Trace
+from ..flow.vocabulary import FACTORIES
+from .wording import finding, loop_name, place, quote
+
+_FEW_WRITES = 16
+
+
+def find(trace: Trace) -> Iterator[Finding]:
+    for site, (written, output, value, _) in trace.of("slice-write"):
+        loops = site.context.loops
+        if not loops or not isinstance(site.node, ast.Subscript) or output.op not in FACTORIES:
+            continue
+        loop = loops[-1]
+        is_long = not loop.over_modules and (loop.trips is None or loop.trips > _FEW_WRITES)
+        if not (is_long and output.born < loop.start and _moves_with(site.node, loop)):
+            continue
+        if has_graph(value) and not loop.trains and (written.backward_at or _is_layer(trace, loop)):
+            name = quote(site.node.value)
+            yield finding(
+                "slice-write-chain",
+                "warning",
+                place(site),
+                f"each write into {name} makes backward copy all of {name} once more",
+                [
+                    f"{loop_name(loop, site).capitalize()} writes one slice a turn with gradients "
+                    "on, so backward's work grows with the square of the number of turns."
+                ],
+                f"Append the pieces to a list, and make {name} with torch.stack after the loop.",
+                holder=name,
+                loop=loop,
+            )
+
+
+def _moves_with(target: ast.Subscript, loop: Loop) -> bool:
+    """Whether one of the indices is the loop's own variable."""
+    variables = getattr(loop.site.node, "target", None)
+    names = (
+        {node.id for node in ast.walk(variables) if isinstance(node, ast.Name)}
+        if variables
+        else set()
+    )
+    indices = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
+    return any(getattr(getattr(index, "left", index), "id", None) in names for index in indices)
+
+
+def _is_layer(trace: Trace, loop: Loop) -> bool:
+    """A forward pass whose caller is not known will be trained some day."""
+    return not trace.whole_program and loop.site.context.module is not None

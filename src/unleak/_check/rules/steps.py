@@ -1,0 +1,127 @@
+"""What the rules about growth share: which loops count, and how sure a finding is."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from ..._report.model import Severity
+from ..flow.functions import last_name
+from ..flow.graph import ancestors
+from ..flow.trace import Add, Guard, Loop, Site, Trace
+from ..flow.values import Attached, Value
+
+Frequency = Literal["always", "sometimes", "bounded"]
+_LONG_LOOP = 20
+# A condition on one of these has the same answer on every step.
+_SETTING = re.compile(r"rank|phase|mode|split|train|is_main|master|requires_grad", re.I)
+_SIZE = ("len", "shape", "size", "qsize", "numel", "hasattr")
+_RARELY_TRUE = (ast.Lt, ast.LtE, ast.Eq, ast.NotIn, ast.Is)
+_EMPTYING = ("clear", "pop", "popleft", "popitem", "detach", "detach_")
+
+
+def is_step(loop: Loop) -> bool:
+    """A loop over batches, and not one over layers or over the positions of a sequence."""
+    if not (loop.computes and loop.repeats):
+        return False
+    if loop.trains or (loop.over_batches and not loop.site.context.module):
+        return True
+    inside_step = any(outer.trains or outer.over_batches for outer in loop.outer)
+    return not (inside_step or loop.site.context.module)
+
+
+def is_innermost(trace: Trace, loop: Loop) -> bool:
+    """False for an epoch loop."""
+    return not any(loop in other.outer and other.trains and other.repeats for other in trace.loops)
+
+
+def frequency(site: Site, loop: Loop) -> Frequency:
+    """How often the loop's turns get to `site`, judging by the conditions on the way."""
+    found = {_judge(guard) for guard in site.context.guards if guard.time > loop.start}
+    return "bounded" if "bounded" in found else "sometimes" if "sometimes" in found else "always"
+
+
+def lasting_loops(trace: Trace, add: Add) -> Iterator[Loop]:
+    """The step loops over which the container only grows, innermost first."""
+    container = add.container
+    for loop in reversed(add.site.context.loops):
+        if container.born > loop.start or loop in container.released_in:
+            return
+        if frequency(add.site, loop) == "bounded":
+            return
+        if loop.assumed and is_reset_elsewhere(trace, add.site, add.holder):
+            return
+        if is_step(loop) and (add.key is None or varies(add.key, loop)):
+            yield loop
+
+
+def varies(value: Value, loop: Loop) -> bool:
+    return any(part.picked is loop for part in ancestors([value], loop.start))
+
+
+def is_needed_later(values: list[Value], loop: Loop) -> bool:
+    """Whether a backward pass may want these graphs once the loop is over."""
+    if any(value.backward_at > loop.end for value in values):
+        return True
+    if loop.trains:
+        return False
+    return any(value.escaped for value in values) and (loop.differentiates or not loop.evaluates)
+
+
+def severity(trace: Trace, site: Site, loop: Loop, values: list[Value]) -> Severity:
+    """`error` only if the graphs are certain, and so is their piling up on every step."""
+    if not any(value.attached == Attached.CERTAIN for value in values):
+        return "warning"
+    if loop.assumed or frequency(site, loop) != "always":
+        return "warning"
+    if loop.trains:
+        within_batch = not loop.over_batches and any(outer.over_batches for outer in loop.outer)
+        return "error" if is_innermost(trace, loop) and not within_batch else "warning"
+    is_long = loop.over_batches or (loop.trips or 0) >= _LONG_LOOP
+    unseen_use = any(value.escaped for value in values)
+    return "error" if trace.whole_program and is_long and not unseen_use else "warning"
+
+
+def is_reset_elsewhere(trace: Trace, site: Site, holder: ast.AST) -> bool:
+    """Whether a function that this walk never entered empties or replaces the holder."""
+    while isinstance(holder, (ast.Subscript, ast.Call)):
+        holder = holder.value if isinstance(holder, ast.Subscript) else holder.func
+    name, source = last_name(holder), site.context.scope.source
+    for function in ast.walk(source.tree):
+        if not isinstance(function, ast.FunctionDef) or function.name == "__init__":
+            continue
+        if (str(source.path), function.lineno) not in trace.reached and any(
+            last_name(_reset_by(node)) == name for node in ast.walk(function)
+        ):
+            return True
+    return False
+
+
+def _reset_by(node: ast.AST) -> ast.AST | None:
+    if isinstance(node, ast.Attribute) and node.attr in _EMPTYING:
+        return node.value
+    if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+        return node.value if isinstance(node, ast.Subscript) else node
+    return None
+
+
+def _judge(guard: Guard) -> Frequency:
+    test, holds = guard.test, guard.holds
+    while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        test, holds = test.operand, not holds
+    if isinstance(test, ast.BoolOp):
+        found = {_judge(Guard(operand, holds, guard.time)) for operand in test.values}
+        return "always" if found == {"always"} else "bounded" if "bounded" in found else "sometimes"
+    nodes = list(ast.walk(test))
+    names = [last_name(node) for node in nodes]
+    if any(isinstance(node, ast.Mod) for node in nodes):
+        return "sometimes"
+    if any(name in _SIZE for name in names):
+        return "bounded"
+    if not isinstance(test, ast.Compare):
+        return "always" if any(map(_SETTING.search, names)) else "sometimes"
+    if isinstance(test.ops[0], (ast.Eq, ast.NotEq, ast.In)) and any(map(_SETTING.search, names)):
+        return "always"
+    return "bounded" if isinstance(test.ops[0], _RARELY_TRUE) == holds else "sometimes"

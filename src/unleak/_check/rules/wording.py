@@ -1,0 +1,110 @@
+"""Builds findings, in the user's own names."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from ..._report.model import Finding, Fix, Place, Severity
+from ..flow.graph import has_graph
+from ..flow.trace import Loop, Node, Site
+from ..flow.values import Scope, Value, leaves
+from ..source import Source
+
+_LONGEST_QUOTE = 60
+_LONGEST_LINE = 400
+
+
+def finding(
+    code: str,
+    severity: Severity,
+    where: Place,
+    message: str,
+    evidence: list[str],
+    fix: str,
+    *,
+    holder: str | None = None,
+    loop: Loop | None = None,
+) -> Finding:
+    """Its files are absolute until the checker has gathered all findings."""
+    return Finding(
+        code,
+        severity,
+        message,
+        where.file,
+        where.line,
+        where.function,
+        where.source,
+        holder,
+        loop=place(loop.site) if loop else None,
+        evidence=evidence,
+        fix=Fix(fix),
+        inferred=True,
+    )
+
+
+def place(site: Site, node: Node | None = None) -> Place:
+    return place_in(site.context.scope.source, node or site.node, site.context.function)
+
+
+def place_in(source: Source, node: Node | ast.keyword, function: str | None = None) -> Place:
+    text = source.lines[node.lineno - 1].strip()[:_LONGEST_LINE]
+    return Place(str(source.path), node.lineno, source.cell_place(node.lineno) or function, text)
+
+
+def line(site: Site, seen_from: Site | None = None) -> str:
+    """ "line 12", with the file's name if the reader is looking at another."""
+    source = site.context.scope.source
+    text = source.cell_place(site.node.lineno) or f"line {site.node.lineno}"
+    is_here = seen_from is not None and source.path == seen_from.context.scope.source.path
+    return text if is_here else f"{text} of {source.path.name}"
+
+
+def loop_name(loop: Loop, seen_from: Site) -> str:
+    if loop.assumed:
+        return f"the loop that calls {getattr(loop.site.node, 'name', 'it')}"
+    return f"the loop at {line(loop.site, seen_from)}"
+
+
+def quote(node: ast.AST) -> str:
+    text = ast.unparse(node)
+    if len(text) > _LONGEST_QUOTE and isinstance(node, ast.Call):
+        text = f"{ast.unparse(node.func)}(...)"
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def with_method(node: ast.AST, method: str) -> str:
+    is_simple = isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
+    return f"{quote(node)}.{method}()" if is_simple else f"({quote(node)}).{method}()"
+
+
+def culprit(
+    site: Site, expression: ast.expr, test: Callable[[Value], bool] = has_graph, skip: str = ""
+) -> ast.expr:
+    """The variable in `expression` whose value passes `test`, if there is just one."""
+    found = {
+        node.id: node
+        for node in ast.walk(expression)
+        if isinstance(node, ast.Name)
+        and node.id != skip
+        and type(value := variable(site.context.scope, node.id)) is Value
+        and any(map(test, leaves(value)))
+    }
+    return next(iter(found.values())) if len(found) == 1 else expression
+
+
+def variable(start: Scope, name: str) -> Value | None:
+    scope: Scope | None = start
+    while scope is not None and name not in scope.attrs:
+        scope = scope.parent
+    return scope.attrs[name] if scope else None
+
+
+def called_from(site: Site, loop: Loop) -> list[str]:
+    """Says how the loop gets there, when the line is not in the loop's own body."""
+    call = site.context.caller
+    while call and call.context.caller and call.context.caller.time > loop.start:
+        call = call.context.caller
+    if call is None or call.time < loop.start or loop.assumed:
+        return []
+    return [f"The loop gets here through {quote(call.node)} at {line(call, site)}."]

@@ -1,0 +1,50 @@
+"""Spreads a large project's files over the machine's cores."""
+
+from __future__ import annotations
+
+import functools
+import os
+import signal
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from pathlib import Path
+
+from .inspection import Inspection, inspect
+from .project import Project
+
+# Below this, starting processes takes longer than checking the files.
+_FILES_PER_WORKER = 100
+_MOST_WORKERS = 8
+# Neighbouring files import the same modules, so each worker gets them in runs.
+_RUN = 24
+
+
+def inspect_all(project: Project, roots: list[Path], files: list[Path]) -> list[Inspection]:
+    workers = min(_cores(), len(files) // _FILES_PER_WORKER, _MOST_WORKERS)
+    if workers > 1:
+        try:
+            return _in_processes(workers, tuple(roots), files)
+        except (OSError, NotImplementedError, BrokenExecutor):
+            pass  # Some sandboxes allow no processes or no semaphores.
+    return [inspect(project, path) for path in files]
+
+
+def _in_processes(workers: int, roots: tuple[Path, ...], files: list[Path]) -> list[Inspection]:
+    pool = ProcessPoolExecutor(workers, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        return list(pool.map(functools.partial(_inspect, roots), files, chunksize=_RUN))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _inspect(roots: tuple[Path, ...], path: Path) -> Inspection:
+    return inspect(_project(roots), path)
+
+
+@functools.cache
+def _project(roots: tuple[Path, ...]) -> Project:
+    return Project(list(roots))
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
