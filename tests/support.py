@@ -1,5 +1,6 @@
 """Runs the real `unleak` command on small programs, for the tests of every area."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -8,6 +9,8 @@ import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parent.parent
 UNLEAK = [sys.executable, "-m", "unleak"]
@@ -87,3 +90,13 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.02)
     return value
+
+
+def survivors(folder):
+    """The command lines of live processes that work in `folder`."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.cwd() == os.path.realpath(folder) and process.pid != os.getpid():
+                found.append(process.cmdline())
+    return found

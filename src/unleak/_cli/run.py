@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,7 +69,11 @@ def command(
     diagnosis = _Diagnosis(folder)
     with patience():
         with contextlib.nullcontext() if quiet else following(folder, diagnosis.announce):
-            ending = supervise(program, folder, steps=steps, limit=ceiling)
+            try:
+                ending = supervise(program, folder, steps=steps, limit=ceiling)
+            except UnleakError:
+                shutil.rmtree(folder, ignore_errors=True)  # The program never started.
+                raise
         judged = diagnosis.conclude(ending, outputs)
         if out is None:
             with contextlib.suppress(UnleakError):
@@ -104,15 +109,17 @@ class _Diagnosis:
 
     def conclude(self, ending: Ending, outputs: Outputs) -> ExitStatus:
         """Report, and return the status that `--fail-on` asks for. Never raises."""
-        for problem in ending.problems:
-            say(problem)
         try:
             from .._diagnose import diagnose
             from .finishing import finished
 
             run = ending.read(self._reader)
-            if ending.problems and not run.processes and not self._folder.is_dir():
-                raise UnleakError("the record is gone")
+            if not self._folder.is_dir():
+                if not run.processes:
+                    raise UnleakError(f"{self._folder} was deleted during the run")
+                ending.problems = [f"{self._folder} was deleted; this report ends at that moment"]
+            for problem in ending.problems:
+                say(problem)
             report = finished(diagnose(run))
         except Exception as error:
             say(f"no report: {describe(error)}")

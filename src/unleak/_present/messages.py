@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
+from typing import TextIO
 
 
 def printable(text: str) -> str:
@@ -17,8 +19,18 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    """One line on standard error. A closed or full one is no reason to fail."""
-    if sys.stderr is not None:
-        with contextlib.suppress(OSError, ValueError):
-            sys.stderr.write(f"unleak: {printable(message)}\n")
-            sys.stderr.flush()
+    """One line on standard error."""
+    write_if_possible(sys.stderr, f"unleak: {printable(message)}\n")
+
+
+def write_if_possible(stream: TextIO | None, text: str) -> None:
+    """A terminal that hung up, a full disk or a pipe with no reader must not change the status."""
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Python would flush what is left at exit, and fail with status 120.
+        with contextlib.suppress(OSError), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())

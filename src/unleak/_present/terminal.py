@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
 import signal
@@ -13,6 +12,8 @@ from rich.console import Console
 
 from .._report.model import Finding, Holding, Outcome, Peak, PeakPart, Report
 from .._report.words import duration, listing, plural, size
+from .messages import write_if_possible
+from .terminal_comparison import add_comparison
 from .terminal_finding import add_finding, add_headline, at, describe_contents, describe_growth
 from .terminal_page import WIDEST, Page
 
@@ -24,9 +25,9 @@ _SUMMARY_COLUMN = 13
 
 def render(report: Report, width: int = WIDEST) -> str:
     """The report as plain text."""
-    page = Page(Console(file=io.StringIO(), width=width))
+    page = Page(Console(file=io.StringIO(), width=width, color_system=None))
     _add_report(page, report)
-    return "".join(f"{line.plain}\n" for line in page.lines)
+    return page.text()
 
 
 def show(report: Report, stream: TextIO) -> None:
@@ -55,14 +56,8 @@ def _print(stream: TextIO | None, add: Callable[[Page], None]) -> None:
         console.width = WIDEST
     page = Page(console)
     add(page)
-    # The terminal may have hung up, or the reader of a pipe left. Files are written all the same.
-    with contextlib.suppress(OSError):
-        with console.capture() as captured:
-            for line in page.lines:
-                console.print(line, soft_wrap=True)
-        # A progress bar may have left its line unfinished.
-        stream.write(("\n" if console.is_terminal else "") + captured.get())
-        stream.flush()
+    # A progress bar may have left its line unfinished.
+    write_if_possible(stream, ("\n" if console.is_terminal else "") + page.text())
 
 
 def _add_report(page: Page, report: Report) -> None:
@@ -72,7 +67,13 @@ def _add_report(page: Page, report: Report) -> None:
         _add_peak(page, report.peak)
     if report.holdings:
         _add_holdings(page, report.holdings)
+    if report.comparison:
+        page.heading("compared", "bold", "with the earlier report")
+        for difference in report.comparison:
+            page.rows(difference.change, [difference.message])
+        page.gap()
     _add_summary(page, report)
+    add_comparison(page, report.comparison)
 
 
 def _add_peak(page: Page, peak: Peak) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -16,13 +17,23 @@ _LONGEST_TEXT = 2000
 
 class Page:
     def __init__(self, console: Console) -> None:
-        self.lines: list[Text] = []
+        self._lines: list[Text] = []
         self._console = console
         self._width = max(min(console.width, WIDEST), _NARROWEST)
 
+    def text(self) -> str:
+        """The page, with escape codes for colour if the console takes them."""
+        if self._console.color_system is None:
+            return "".join(f"{line.plain}\n" for line in self._lines)
+        canvas = Console(file=io.StringIO(), color_system="standard", force_jupyter=False)
+        with canvas.capture() as captured:
+            for line in self._lines:
+                canvas.print(line, soft_wrap=True)
+        return captured.get()
+
     def gap(self) -> None:
-        if self.lines and self.lines[-1]:
-            self.lines.append(Text())
+        if self._lines and self._lines[-1]:
+            self._lines.append(Text())
 
     def heading(self, label: str, style: str, text: str, text_style: str = "") -> None:
         whole = Text.assemble((self._safe(label), style), (f": {self._safe(text)}", text_style))
@@ -56,7 +67,7 @@ class Page:
             rest = list(remainder.wrap(self._console, room - hang, overflow="fold"))
         for line in (margin + first, *(indent + later for later in rest)):
             line.rstrip()
-            self.lines.append(line)
+            self._lines.append(line)
 
     def _safe(self, text: str) -> str:
         """Escaped before wrapping, since an escape is wider than the letter it stands for."""

@@ -22,18 +22,18 @@ class Tree:
     """The program and its descendants, also those whose parent has since gone."""
 
     def __init__(self, pid: int) -> None:
-        self._known: set[psutil.Process] = set()
+        self._known: list[psutil.Process] = []
         with contextlib.suppress(psutil.Error):
-            self._known.add(psutil.Process(pid))
+            self._known.append(psutil.Process(pid))
 
     def members(self) -> list[psutil.Process]:
         """Costs a scan of the machine's processes."""
-        found: set[psutil.Process] = set()
-        for process in sorted(self._known, key=psutil.Process.create_time):
+        found: dict[psutil.Process, None] = {}  # Parents first, so that few need a scan.
+        for process in self._known:
             if process not in found:
                 with contextlib.suppress(psutil.Error):
-                    found.update([process, *process.children(recursive=True)])
-        self._known = set(filter(is_alive, found))
+                    found.update(dict.fromkeys([process, *process.children(recursive=True)]))
+        self._known = list(filter(is_alive, found))
         return list(self._known)
 
     def adopt_orphans(self, settings: str) -> None:
@@ -41,7 +41,7 @@ class Tree:
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 if process.environ().get(SETTINGS_VARIABLE) == settings:
-                    self._known.add(process)
+                    self._known.append(process)
 
     def end(self, seconds: float) -> None:
         """Ask every member to end, and kill what is left after `seconds`."""

@@ -204,4 +204,7 @@ def _handling(
 
 
 def _readable(descriptors: list[int], seconds: float) -> list[int]:
-    return select.select(descriptors, [], [], max(seconds, 0))[0]
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)]

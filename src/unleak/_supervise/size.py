@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from .._record.errors import UnleakError
 
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:(%)|([kmgt])(?:ib?|b)?|b?)", re.I)
+_SIZE = re.compile(
+    r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*(?:(%)|([kmgt])(?:ib?|b)?|b?)", re.I | re.A
+)
 _SMALLEST = 1 << 20
 _LARGEST = 1 << 60
 

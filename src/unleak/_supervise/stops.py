@@ -24,6 +24,7 @@ from .memory import Gauge, usages
 from .processes import Tree, is_alive, live_writers, nudge
 
 _POLL_SECONDS = 0.25
+_SLOWEST_POLL_SECONDS = 5.0
 _DEVICE_POLL_SECONDS = 0.1
 # Memory is read often enough to catch this rate of growth, in bytes a second.
 _FASTEST_GROWTH = 8 << 30
@@ -73,9 +74,14 @@ class Stopper:
             self._end(_LAUNCHER_SECONDS if self.reason == "steps" else 0)
 
     def _read(self) -> None:
+        began = time.thread_time()
         with contextlib.suppress(UnleakError):  # The limit holds without a record.
             self._logs = self._reader.read().processes
-        self._next_read = time.monotonic() + _POLL_SECONDS
+        # A long job with loader workers has thousands of files.
+        pause = (
+            0.0 if self.reason else min(300 * (time.thread_time() - began), _SLOWEST_POLL_SECONDS)
+        )
+        self._next_read = time.monotonic() + max(pause, _POLL_SECONDS)
         reasons = {stop.reason for log in self._logs for stop in log.all(Stop)}
         if "limit" in reasons:
             self.reason = "limit"
@@ -113,7 +119,7 @@ class Stopper:
             post_request(self._settings.folder, Request("limit", os.urandom(8).hex()))
         except OSError:
             asked = {}
-        nudge(process for log, process in asked.items() if not log.last(Stop))
+        self._next_nudge = 0.0
         deadline = time.monotonic() + _STRAGGLER_SECONDS
         while time.monotonic() < deadline and not runaway():
             running = [log for log, process in asked.items() if is_alive(process)]
@@ -121,6 +127,10 @@ class Stopper:
                 break
             if all(log.last(Stop) for log in running):
                 deadline = min(deadline, time.monotonic() + _CLEANUP_SECONDS)
+            if time.monotonic() >= self._next_nudge:
+                # Again and again: Python can put off a handler and then enter a blocking call.
+                nudge(asked[log] for log in running if not log.last(Stop))
+                self._next_nudge = time.monotonic() + 1.0
             time.sleep(0.01)
             if time.monotonic() >= self._next_read:
                 self._read()

@@ -117,7 +117,7 @@ class _Watch:
             with self._surviving("--steps and --limit were switched off"):
                 self._enforce_stops(job, settings, end)
         while self._child.poll() is None:
-            self._wait(HEARTBEAT_SECONDS)
+            self._wait(1.0)
         code = self._child.returncode
         end.ended = time.time()
         end.exit_code, end.signal = (code, None) if code >= 0 else (None, -code)

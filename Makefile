@@ -1,0 +1,33 @@
+# Every target sets up .venv first, if pyproject.toml is newer than the last setup.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+PYTEST_FLAGS ?=
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint docs setup
+
+demo: $(READY)
+	$(BIN)/unleak run examples/demo.py
+
+test: $(READY)
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Rewrites the parts of docs/ that come from the code.
+docs: $(READY)
+	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/codes/generate.py
+
+setup: $(READY)
+
+# torch comes first, so that no other package chooses its version.
+$(READY): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check "$(TORCH)"
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev]"
+	touch $@

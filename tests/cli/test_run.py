@@ -1,0 +1,194 @@
+"""`unleak run`: its refusals, its folders, and that its own failures spare the program."""
+
+import json
+import os
+import stat
+import time
+
+import pytest
+from support import UNLEAK, call, python, unleak, watch, write
+
+from unleak._record import folders
+
+RUNS = "print('ran'); raise SystemExit(7)"
+
+
+def with_diagnosis(body):
+    """Arguments for `python` that run the command with another `diagnose`."""
+    return "-c", (
+        "import unleak._diagnose as d; from unleak._report.model import *\n"
+        f"d.diagnose = lambda run: {body}\n"
+        "from unleak._cli import main; main()"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "missing.py"], "missing.py: no such file"),
+        (["run", "--", "no-such-tool"], "no-such-tool: command not found"),
+        (["run", "job.sh"], "job.sh is a shell script: use `unleak run -- bash job.sh`"),
+        (["run", "--", "./job.sh"], "cannot start ./job.sh: Exec format error"),
+        (["run", "--steps", "0", "train.py"], "--steps 0 is out of range"),
+        (["run", "--limit", "lots", "train.py"], "--limit 'lots' is not a size"),
+        (["run", "--out", "train.py", "train.py"], "cannot write a record in train.py"),
+        (["run", "--out", "train.py/in", "train.py"], "cannot write a record in train.py/in"),
+        (["run", "--json", ".", "train.py"], "cannot write .: it is a folder"),
+        (["run", "--json", "job.sh/r.json", "train.py"], "job.sh is not a folder"),
+        (["run", "--json", "train.py", "job.sh"], "train.py is Python source"),
+        (["run", "\x1b[2Jx.py"], "\\x1b[2Jx.py: no such file"),
+        (["train.py"], "try `unleak run train.py`"),
+        (["rum"], "choose from run, report, fix, check, explain"),
+    ],
+)
+def test_bad_input_is_one_line_and_nothing_runs(tmp_path, words, message):
+    write(tmp_path, RUNS)
+    write(tmp_path, "echo ran", "job.sh").chmod(0o755)
+    done = unleak(*words, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("unleak: ")
+    assert message in done.stderr
+    assert done.stderr.count("\n") == 1
+    assert not list(tmp_path.glob(".unleak/*/"))
+
+
+def test_a_script_without_torch_gets_one_line(tmp_path):
+    done = watch(tmp_path, "pass")
+    assert done.report["verdict"] == "inconclusive"
+    (line,) = done.stderr.splitlines()
+    assert "torch" in line
+
+
+def test_a_command_needs_no_dashes_where_no_file_has_its_name(tmp_path):
+    assert unleak("run", "echo", "hello", cwd=tmp_path).stdout == "hello\n"
+
+
+def test_records_are_private_hold_no_variables_and_stay_out_of_git(tmp_path):
+    call(["git", "init"], cwd=tmp_path)
+    write(tmp_path, "pass")
+    write(tmp_path, "mine", "results/notes.txt")
+    for options in ([], ["--out", "results"]):
+        unleak("run", *options, "train.py", cwd=tmp_path, env={"TOKEN": "hunter2"})
+    status = call(["git", "status", "--porcelain", "-uall"], cwd=tmp_path).stdout
+    assert status == "?? results/notes.txt\n?? train.py\n"
+    files = list(tmp_path.glob("*/*/job.jsonl"))
+    assert len(files) == 2
+    for file in files:
+        assert [stat.S_IMODE(path.stat().st_mode) for path in (file.parent, file)] == [0o700, 0o600]
+        assert "hunter2" not in file.read_text()
+
+
+def test_only_old_runs_beyond_the_newest_are_pruned(tmp_path):
+    def old_run(name, age):
+        path = write(tmp_path, "", f".unleak/{name}/job.jsonl")
+        os.utime(path, (time.time() - age,) * 2)
+
+    week = 7 * 24 * 3600
+    old_run("20190101-000000-host-1", age=0)  # Started long ago, and still running.
+    old_run("0-renamed-by-the-user", age=week)
+    for number in range(folders.KEPT_RUNS + 4):
+        old_run(f"20200101-{number:06}-host-1", age=week)
+    watch(tmp_path, "pass")
+    names = [folder.name for folder in folders.run_folders(tmp_path / ".unleak")]
+    assert names[:3] == [
+        "0-renamed-by-the-user",
+        "20190101-000000-host-1",
+        "20200101-000005-host-1",
+    ]
+    assert len(names) == folders.KEPT_RUNS + 2
+
+
+def test_an_unwritable_default_folder_falls_back(tmp_path):
+    write(tmp_path, "in the way", ".unleak")
+    (tmp_path / "temp").mkdir()
+    done = watch(tmp_path, RUNS, env={"TMPDIR": str(tmp_path / "temp")})
+    (folder,) = (tmp_path / "temp").iterdir()
+    assert (done.returncode, done.stdout) == (7, "ran\n")
+    assert done.stderr.splitlines()[0] == (
+        f"unleak: cannot write a record in .unleak: it is not a folder; using {folder}"
+    )
+    assert unleak("report", folder).returncode == 0
+
+
+def test_a_full_disk_spares_the_program(tmp_path):
+    write(tmp_path, RUNS)
+    no_room = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh"]
+    done = call([*no_room, *UNLEAK, "run", "--json", "r.json", "train.py"], cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (7, "ran\n")
+    assert "is incomplete: File too large" in done.stderr
+    assert "r.json: File too large" in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".unleak", "train.py"]
+
+
+def test_a_deleted_folder_spares_the_program(tmp_path):
+    write(
+        tmp_path,
+        """
+        import glob, os, shutil, time
+        while not any(open(name).read().count("\\n") == 2 for name in glob.glob(".unleak/*/job*")):
+            time.sleep(0.01)
+        shutil.rmtree(".unleak")
+        raise SystemExit(7)
+        """,
+    )
+    done = unleak("run", "train.py", cwd=tmp_path)
+    assert done.returncode == 7
+    (line,) = done.stderr.splitlines()
+    assert "deleted" in line
+
+
+def test_a_fault_in_the_diagnosis_spares_the_program(tmp_path):
+    write(tmp_path, "import time; time.sleep(1.5); print('ran')")
+    done = python(*with_diagnosis("1 / 0"), "run", "train.py", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "ran\n")
+    assert done.stderr == (
+        "unleak: no report: a fault in unleak (ZeroDivisionError: division by zero)\n"
+    )
+
+
+def test_a_gate_does_not_pass_for_want_of_a_report(tmp_path):
+    words = ["run", "--fail-on", "error", "--", "true"]
+    assert python(*with_diagnosis("1 / 0"), *words, cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("level", "program", "status"),
+    [
+        ("error", "exit 0", 0),
+        ("warning", "exit 0", 1),
+        ("note", "exit 0", 1),
+        ("note", "exit 7", 7),
+    ],
+)
+def test_fail_on(tmp_path, level, program, status):
+    warns = with_diagnosis("Report('no-leak', 'Flat.', [Finding('long-loop', 'warning', 'Long')])")
+    words = ["run", "--fail-on", level, "--", "sh", "-c", program]
+    assert python(*warns, *words, cwd=tmp_path).returncode == status
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_only_certain_findings_are_announced_and_each_once(tmp_path, quiet):
+    findings = (
+        "[Finding('stored-graph', 'error', 'Sure', certain=True), "
+        "Finding('growing-container', 'error', 'Unsure')]"
+    )
+    keep_growing = (
+        "for n in 1 2 3; do (cd .unleak/*; echo >>job.jsonl); sleep 1; done; echo end >&2"
+    )
+    done = python(
+        *with_diagnosis(f"Report('leak', 'Grows.', {findings})"),
+        *["run", *["--quiet"] * quiet, "--", "sh", "-c", f"sleep 0.5; {keep_growing}"],
+        cwd=tmp_path,
+    )
+    assert done.stderr.count("unleak: ") == done.stderr.count("unleak: error[stored-graph]: Sure")
+    assert done.stderr.count("unleak: ") == (not quiet)
+    assert "\nerror[growing-container]: Unsure" in done.stderr
+
+
+def test_json_goes_to_new_folders_links_and_streams(tmp_path):
+    (tmp_path / "link.json").symlink_to("real.json")
+    for path, written in [("a/b é.json", "a/b é.json"), ("link.json", "real.json")]:
+        unleak("run", "--json", path, "--", "true", cwd=tmp_path)
+        assert json.loads((tmp_path / written).read_text())["format"] == 1
+    done = unleak("run", "--json", "/dev/stdout", "--", "true", cwd=tmp_path)
+    assert json.loads(done.stdout)["format"] == 1

@@ -1,0 +1,85 @@
+"""Each layer imports only those below it, and the light parts stay light."""
+
+import ast
+import sys
+
+import pytest
+from support import ROOT, python, write
+
+PACKAGE = ROOT / "src" / "unleak"
+BASE = {"_record"}
+DATA = BASE | {"_report"}
+ANALYSES = DATA | {"_diagnose", "_check", "_snapshot", "_explain"}
+SERVICES = ANALYSES | {"_present", "_repair", "_supervise"}
+MAY_IMPORT = {
+    "_version": set(),
+    "_record": set(),
+    "_probe": BASE,
+    "_report": BASE,
+    "_diagnose": DATA,
+    "_check": DATA,
+    "_snapshot": DATA,
+    "_explain": DATA,
+    "_present": ANALYSES,
+    "_supervise": ANALYSES,
+    "_repair": ANALYSES,
+    "_repair/harness": BASE | {"_probe", "_repair"},  # It runs inside the watched process.
+    "_cli": SERVICES,
+}
+
+
+def imports(layer):
+    """(file, dotted name) for each import in `layer`, inside functions too."""
+    for path in [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]:
+        package = path.relative_to(PACKAGE.parent).parts[:-1]
+        inner = "/".join(package[1:3])
+        if inner != layer and inner in MAY_IMPORT:
+            continue
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from ((path.name, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                start = package[: len(package) - node.level + 1] if node.level else ()
+                for alias in node.names:
+                    yield path.name, ".".join(filter(None, [*start, node.module, alias.name]))
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_point_one_way(layer):
+    allowed = MAY_IMPORT[layer] | {layer, "_version"}
+    found = list(imports(layer))
+    assert found or layer == "_version"
+    inside = [(file, name) for file, name in found if name.startswith("unleak.")]
+    assert [(file, name) for file, name in inside if name.split(".")[1] not in allowed] == []
+
+
+@pytest.mark.parametrize(("layer", "extra"), [("_record", set()), ("_probe", {"torch"})])
+def test_the_watched_process_needs_only_the_standard_library_and_torch(layer, extra):
+    allowed = {"unleak", *sys.stdlib_module_names, *extra}
+    assert [pair for pair in imports(layer) if pair[1].split(".")[0] not in allowed] == []
+
+
+def loaded_by(code, *args, cwd=None):
+    prelude = "import atexit, sys; atexit.register(lambda: print('\\n', *sys.modules))\n"
+    done = python("-c", prelude + code, *args, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return {name.split(".")[0] for name in done.stdout.splitlines()[-1].split()}
+
+
+HEAVY = {"torch", "numpy", "libcst", "jinja2"}
+MAIN = "from unleak._cli import main; main()"
+
+
+def test_importing_unleak_loads_nothing_heavy():
+    assert loaded_by("import unleak") & {*HEAVY, "rich", "click", "psutil"} == set()
+
+
+@pytest.mark.parametrize("words", [["--help"], ["run", "--help"], ["report", "--help"]])
+def test_help_loads_nothing_heavy(words):
+    assert loaded_by(MAIN, *words) & {*HEAVY, "rich"} == set()
+
+
+def test_the_supervisor_loads_nothing_heavy(tmp_path):
+    write(tmp_path, "import torch")
+    for words in (["run", "--limit", "90%", "--json", "r.json", "train.py"], ["report"]):
+        assert loaded_by(MAIN, *words, cwd=tmp_path) & HEAVY == set()
