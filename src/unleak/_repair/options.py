@@ -86,7 +86,10 @@ class Workbench:
         if not tree or not (nodes := tree.at(change.place.line)):
             return []
         site = Site(change, finding, tree, nodes, self._changes, self._tree)
-        return list(_EDITS[change.action](site))
+        try:
+            return list(_EDITS[change.action](site))
+        except RecursionError:  # An expression of thousands of terms.
+            return []
 
     def _tree(self, file: str) -> Tree | None:
         if file not in self._trees:

@@ -99,7 +99,8 @@ class Search:
             key = self._key(option)
             if not key or key in self._tried:
                 continue
-            if self._outcome.after.cut_short and self._bench.may_cut_later(option):
+            unfinished = self._outcome.after.cut_short or self._outcome.after.error
+            if unfinished and self._bench.may_cut_later(option):
                 reason = "the program may backpropagate through it after the steps that ran"
                 self._reject([option], reason)
             else:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from .._report.model import Report
 from .._report.words import plural, size
 from .lines import unified_diff
+from .proof import complaints
 from .search import Outcome
-from .trial import Trial
 
 _TRUNCATED = (
     "Detaching a carried state changes the gradients: each step now backpropagates through its "
@@ -30,42 +30,62 @@ def diff(outcome: Outcome) -> list[str]:
     ]
 
 
-def cured(outcome: Outcome) -> list[str]:
-    findings = [option.finding for step in outcome.accepted for option in step.options]
-    return [f"fixed[{finding.code}]: {finding.message}" for finding in findings]
-
-
-def measures(outcome: Outcome) -> list[tuple[str, str, str]]:
-    """A label, the value before and the value after."""
+def proof(outcome: Outcome) -> list[Row]:
     runs = (outcome.before, outcome.after)
-    table = {
+    measures = {
         "growth": [_growth(run.report) for run in runs],
         "peak": [size(run.report.peak.bytes) for run in runs],
         "step time": [_time(run.report.step_seconds) for run in runs],
     }
+    rows = [(label, f"{before} -> {after}") for label, (before, after) in measures.items()]
     if outcome.before.error:
-        table["ending"] = [_ending(run) for run in runs]
-    return [(label, before, after) for label, (before, after) in table.items()]
+        ending = "runs clean" if outcome.after.cut_short else "runs clean to its end"
+        rows.append(("ending", f"failed ({outcome.before.error}) -> {ending}"))
+    rows += [("results", text) for text in dict.fromkeys(s.results for s in outcome.accepted)]
+    return rows + [("note", note) for note in _notes(outcome)]
 
 
-def remarks(outcome: Outcome) -> Iterator[Row]:
-    for text in dict.fromkeys(step.results for step in outcome.accepted):
-        yield "results", text
+def _notes(outcome: Outcome) -> Iterator[str]:
     remedies = [option.remedy for step in outcome.accepted for option in step.options]
-    actions = {change.action for remedy in remedies for change in remedy.changes}
     if any(remedy.changes_gradients for remedy in remedies):
-        yield "note", _TRUNCATED
-    if "reiterate-loader" in actions:
-        yield "note", _REREAD
+        yield _TRUNCATED
+    if any(change.action == "reiterate-loader" for r in remedies for change in r.changes):
+        yield _REREAD
     if outcome.after.cut_short:
-        yield "note", "The proof covers only the steps that --steps allowed."
+        yield "The proof covers only the steps that --steps allowed."
 
 
-def rejections(outcome: Outcome) -> Iterator[Row]:
+def rejections(outcome: Outcome) -> list[Row]:
+    rows: list[Row] = []
     for rejected in outcome.rejected:
         for position, edit in enumerate(rejected.edits[:4]):
-            yield "" if position else "tried", f"{edit.file}:{edit.line} | {edit.text}"
-        yield "", f"Rejected: {rejected.reason}."
+            rows.append(("" if position else "tried", f"{edit.file}:{edit.line} | {edit.text}"))
+        rows.append(("rejected", rejected.reason))
+    return rows
+
+
+def without_repair(outcome: Outcome) -> tuple[str, str, bool]:
+    """A label, what to tell the user, and whether all is well."""
+    report, unchanged = outcome.after.report, "Nothing was changed."
+    if outcome.texts:
+        text = (
+            "The edit above holds, but the program still leaks with it, and that cure is your "
+            f"decision. {unchanged} Follow the advice above, or silence a finding that you accept "
+            "with `# unleak: ignore`, then run unleak fix again."
+        )
+        return "not repaired", text, False
+    if outcome.rejected:
+        return "not repaired", f"No edit passed its proof. {unchanged} See `fix` above.", False
+    if found := complaints(report):
+        mechanical = any(finding.fix and finding.fix.remedies for finding in found)
+        why = "unleak cannot edit this code safely" if mechanical else "The cure is your decision"
+        is_fine = all(finding.severity != "error" for finding in found)
+        return "not repaired", f"{why}: see `fix` above. {unchanged}", is_fine
+    if error := outcome.after.error:
+        return "not repaired", f"The program failed ({error}). {unchanged}", False
+    if report.verdict == "inconclusive":
+        return "not repaired", f"The run showed too little to work on. {unchanged}", False
+    return "nothing to repair", unchanged, True
 
 
 def _growth(report: Report) -> str:
@@ -87,7 +107,3 @@ def _time(seconds: float | None) -> str:
     if seconds is None:
         return "not measured"
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
-
-
-def _ending(run: Trial) -> str:
-    return f"{'failed' if run.error else 'ran clean'} after {plural(run.report.steps, 'step')}"

@@ -26,8 +26,9 @@ from .written import written_files
 BOOT_FOLDER = str(Path(__file__).parent / "harness" / "boot")
 LONGEST_OUTPUT = 8 << 20
 _NOTES = {kind.__name__: kind for kind in (Pass, Write, Blind)}
-# A trial that takes this many times as long as the first run, and a minute more, has hung.
+# A trial that takes this many times as long as the first run, and the grace too, has hung.
 _PATIENCE = 5
+GRACE_SECONDS = 60
 
 
 @dataclass
@@ -100,7 +101,7 @@ class Runner:
         trial.blind = next((entry.reason for entry in notes if isinstance(entry, Blind)), None)
         if self._time_limit is None:
             # A first run that crashed says nothing about how long a whole one takes.
-            whole = 60 + _PATIENCE * (time.monotonic() - began)
+            whole = GRACE_SECONDS + _PATIENCE * (time.monotonic() - began)
             self._time_limit = 0 if trial.error else whole
             writes = [entry for entry in notes if isinstance(entry, Write)]
             trial.written = written_files(writes, self._program, plan.started_ns, folder)

@@ -44,7 +44,7 @@ def _updates(
         if not isinstance(node.value, (cst.List, cst.Tuple, cst.ListComp)):
             yield node.target, [_narrowed(tree, node.value, set())]
         return
-    for target in tree.find(node, cst.BaseExpression):
+    for target in tree.expressions(node):
         value = None if isinstance(target, (cst.Tuple, cst.List)) else tree.assigned_value(target)
         if value and _reads(tree, value, target):
             yield target, _added_in(tree, value, target)
@@ -92,7 +92,7 @@ def _scales(tree: Tree, total: cst.BaseExpression) -> set[str]:
 
 
 def _variables(tree: Tree, node: cst.CSTNode) -> list[cst.BaseExpression]:
-    found = tree.find(node, cst.BaseExpression)
+    found = tree.expressions(node)
     return [name for name in found if last_name(name) and not tree.is_label(name)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 
 import libcst as cst
@@ -153,9 +154,9 @@ def _in_calling_loop(site: Site, state: cst.BaseExpression) -> tuple[list[Candid
         owner, _, name = holder.rpartition(".")
         root, dot, rest = owner.partition(".")
         for spelling in (owner, f"self{dot}{rest}") if name == site.change.name else ():
-            uses = [u for u in tree.find(loop, cst.BaseExpression) if tree.code(u) == root]
+            uses = [u for u in tree.expressions(loop) if tree.code(u) == root]
             if spelling != owner or not uses:
-                uses = [u for u in tree.find(loop, cst.BaseExpression) if tree.code(u) == spelling]
+                uses = [u for u in tree.expressions(loop) if tree.code(u) == spelling]
             if uses:
                 repeated = any(tree.loops(use)[0] is not loop and _runs(tree, use) for use in uses)
                 return list(_after_backward(site, tree, loop, f"{spelling}.{name}")), repeated
@@ -180,7 +181,7 @@ def _cuts(
 ) -> Iterator[Candidate]:
     forms = [[f"{path} = {value}"] for value in _detached(site, state, path)]
     if site.change.value == "object" and (fields := site.change.fields):
-        by_key = [f'{path}["{field}"] = {path}["{field}"].detach()' for field in fields]
+        by_key = [f"{path}[{key}] = {path}[{key}].detach()" for key in map(json.dumps, fields)]
         by_name = [f"{path}.{field} = {path}.{field}.detach()" for field in fields]
         uses = [use for field in fields for use in site.tree.references(site.tree.module, field)]
         named = all(map(str.isidentifier, fields))

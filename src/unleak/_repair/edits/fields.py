@@ -152,7 +152,7 @@ def _rebuilt(site: Site, value: cst.BaseExpression, methods: list[str]) -> Itera
     keys = {key.raw_value for key in tree.find(tree.module, cst.SimpleString)}
     by_attribute = any(isinstance(use, cst.Attribute) for use in uses)
     is_dict = bool(keys & set(fields)) and not by_attribute
-    as_dict = put_into(value, f"{{{{k: {each} for k, v in {{it}}.items()}}}}")
+    as_dict = put_into(value, f"{{k: {each} for k, v in {{it}}.items()}}")
     if is_dict:
         yield Candidate([as_dict, *imports])
     if fields and last_name(value) and all(field.isidentifier() for field in fields):

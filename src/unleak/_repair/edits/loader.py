@@ -76,7 +76,7 @@ def _unused_import(tree: Tree, replaced: list[cst.Call]) -> list[Rewrite]:
         aliases = tree.find(line, cst.ImportAlias)
         if kept := [other for other in aliases if other is not alias]:
             kept[-1] = kept[-1].with_changes(comma=aliases[-1].comma)
-            return [Replace(line, "cycle", lambda updated: updated.with_changes(names=kept))]  # noqa: B023
+            return [Replace(line, "cycle", lambda updated: updated.with_changes(names=kept))]
         statement = tree.statement(line)
         if isinstance(statement, cst.SimpleStatementLine) and len(statement.body) == 1:
             return [Remove(statement)]

@@ -40,7 +40,7 @@ def no_grad(site: Site) -> Iterator[Candidate]:
 def wrapped(tree: Tree, node: cst.CSTNode) -> Iterator[Candidate]:
     statement = tree.statement(node)
     # A generator that paused inside the block would leave gradients off for its caller.
-    pauses = tree.find(statement, cst.Yield) or tree.find(statement, cst.Await)
+    pauses = any(isinstance(inner, (cst.Yield, cst.Await)) for inner in tree.walk(statement))
     if not pauses and not _trains(tree, statement):
         torch, imports = imported(tree, "torch", node)
         yield Candidate([Wrap(statement, f"{torch}.no_grad()"), *imports])

@@ -52,10 +52,11 @@ class _Rewriter(cst.CSTTransformer):
         for rewrite in dict.fromkeys(rewrites):
             self._rewrites[rewrite.node].append(rewrite)
         self._new_blocks: dict[cst.CSTNode, str] = {}
+        self._removed: set[cst.CSTNode] = set()
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         if isinstance(updated_node, (cst.IndentedBlock, cst.Module)):
-            return updated_node.with_changes(body=self._joined(updated_node.body))
+            return self._without_removed(updated_node, self._joined(updated_node.body))
         rewrites = self._rewrites.get(original_node, [])
         for rewrite in rewrites:
             if isinstance(rewrite, Replace):
@@ -78,7 +79,7 @@ class _Rewriter(cst.CSTTransformer):
             before[0] = before[0].with_changes(leading_lines=lines[:blank])
             statement = statement.with_changes(leading_lines=lines[blank:])
         if any(isinstance(rewrite, Remove) for rewrite in rewrites):
-            return before + after
+            self._removed.add(statement)
         return [*before, statement, *after]
 
     def _wrapped(self, statement: Any, wrap: Wrap) -> cst.With:
@@ -90,6 +91,19 @@ class _Rewriter(cst.CSTTransformer):
         )
         self._new_blocks[block] = wrap.context
         return block
+
+    def _without_removed(self, block: Any, body: Sequence[Any]) -> Any:
+        """The comments of a removed statement pass to the next one."""
+        kept: list[Any] = []
+        comments: list[cst.EmptyLine] = []
+        for statement in body:
+            comments += statement.leading_lines
+            if statement not in self._removed:
+                kept.append(statement.with_changes(leading_lines=comments))
+                comments = []
+            elif comment := statement.trailing_whitespace.comment:
+                comments.append(cst.EmptyLine(comment=comment))
+        return block.with_changes(body=kept, footer=[*comments, *block.footer])
 
     def _joined(self, body: Sequence[Any]) -> list[Any]:
         """Neighbours that were each given the same `with` share one."""

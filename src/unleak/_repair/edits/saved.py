@@ -30,11 +30,12 @@ def save_for_backward(site: Site) -> Iterator[Candidate]:
         return
     names = [store.attr.value for store in stores]
     uses = [use for name in names for use in tree.references(tree.parent(forward), name)]
-    if any(
-        isinstance(use, cst.Attribute) and use not in stores and not tree.holds(backward, use)
-        for use in uses
-    ):
-        return
+    for use in uses:
+        known = use in stores or (
+            not tree.is_assigned(use) and tree.scope(use) in (forward, backward)
+        )
+        if isinstance(use, cst.Attribute) and not known:
+            return
     saving = _saving(tree, forward, stores)
     reading = _reading(tree, backward, names, already_saves=bool(_saves(tree, forward)))
     if saving and reading:
@@ -57,19 +58,30 @@ def _saves(tree: Tree, forward: cst.FunctionDef) -> list[cst.Call]:
 
 
 def _saving(tree: Tree, forward: cst.FunctionDef, stores: list[cst.Attribute]) -> list[Rewrite]:
-    """One call, in place of the last of the statements that it replaces."""
+    """One call, after the last of the statements that it replaces."""
     calls = _saves(tree, forward)
     lines = sorted((tree.statement(node) for node in (*calls, *stores)), key=tree.line)
     alone = all(isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 for line in lines)
     if len(calls) > 1 or not alone or len({tree.parent(line) for line in lines}) > 1:
         return []
-    arguments = [a.with_changes(comma=cst.MaybeSentinel.DEFAULT) for c in calls for a in c.args]
-    arguments += [cst.Arg(value) for value in map(tree.assigned_value, stores) if value]
+    arguments = [argument for call in calls for argument in call.args]
     if any(argument.star for argument in arguments) or _rebound(tree, lines):
         return []
-    call = cst.Call(cst.Attribute(stores[0].value, cst.Name("save_for_backward")), arguments)
-    save = Replace(lines[-1], "save", lambda line: line.with_changes(body=[cst.Expr(call)]))
-    return [*map(Remove, lines[:-1]), save]
+    saved = [tree.code(argument.value) for argument in arguments]
+    rewrites: list[Rewrite] = [Remove(tree.statement(call)) for call in calls]
+    for store in stores:
+        value, line = tree.assigned_value(store), tree.statement(store)
+        reads = [use for use in tree.repeats(forward, store) if use is not store]
+        is_short = value and "\n" not in tree.code(value) and line is lines[-1] and not reads
+        if value and (is_short or isinstance(value, cst.Name)):
+            saved.append(tree.code(value))
+            rewrites.append(Remove(line))
+        else:
+            saved.append(unused_name(tree, store, store.attr.value, f"saved_{store.attr.value}"))
+            reads.append(store)
+        rewrites += [_renamed(use, saved[-1]) for use in reads]
+    code = f"{tree.code(stores[0].value)}.save_for_backward({', '.join(saved)})"
+    return [*rewrites, Insert(lines[-1], code, after=True)]
 
 
 def _rebound(tree: Tree, lines: list[cst.BaseStatement]) -> bool:
@@ -119,7 +131,7 @@ def _copied_to(tree: Tree, use: cst.BaseExpression, backward: cst.FunctionDef) -
     assignment, line = tree.parent(use), tree.statement(use)
     if isinstance(assignment, cst.Assign) and tree.parent(line) is backward.body:
         target = assignment.targets[0].target
-        if isinstance(target, cst.Name) and len(tree.find(line, cst.BaseSmallStatement)) == 1:
+        if isinstance(target, cst.Name) and len(tree.find(line, cst.Assign)) == 1:
             return target.value
     return None
 

@@ -49,6 +49,7 @@ def _collected(tree: Tree, write: cst.Assign, target: cst.Subscript) -> Iterator
         Replace(allocation, "list", lambda _: cst.List([])),
         Replace(write, "append", append),
         *imports,
+        *_without_counter(tree, loop),
     ]
     name = tree.code(output)
     if name.isidentifier() and len(later) == 1 and isinstance(tree.parent(later[0]), cst.Return):
@@ -56,6 +57,19 @@ def _collected(tree: Tree, write: cst.Assign, target: cst.Subscript) -> Iterator
     else:
         rewrites.append(Insert(loop, f"{name} = {joined.replace('{it}', name)}", after=True))
     yield Candidate(rewrites)
+
+
+def _without_counter(tree: Tree, loop: cst.For) -> list[Rewrite]:
+    """Drops an `enumerate` that only the write needed."""
+    if called(loop.iter) != "enumerate" or not isinstance(loop.target, cst.Tuple):
+        return []
+    counter, item = loop.target.elements[0].value, loop.target.elements[-1].value
+    if len(tree.repeats(tree.scope(loop), counter)) > 2:
+        return []
+    return [
+        Replace(loop.target, "item", lambda _: item),
+        Replace(loop.iter, "items", lambda call: call.args[0].value),
+    ]
 
 
 def _runs_every_turn(tree: Tree, write: cst.Assign, loop: cst.For) -> bool:
@@ -78,7 +92,7 @@ def _joined(
     if isinstance(target.slice[axis].slice, cst.Slice):
         in_order = _order(tree, loop.iter) in ("up", "strided")
         return f"{torch}.cat({{it}}{along})" if in_order else None
-    counter = loop.target
+    counter: cst.BaseExpression = loop.target
     if called(loop.iter) == "enumerate" and isinstance(counter, cst.Tuple):
         counter = counter.elements[0].value
     pieces = {"up": "{it}", "down": "{it}[::-1]"}

@@ -91,7 +91,9 @@ def _stores(site: Site) -> list[_Store]:
     named = [store for store in stores if tree.references(store.container, name)]
     # The line was measured, so its only store is the right one even under another name.
     aliased = [store for store in stores if store.understood] if len(stores) == 1 else []
-    found = named or aliased or [s for node in site.nodes for s in _passed_on(tree, node, name)]
+    found = named or aliased
+    if not stores:
+        found = [store for node in site.nodes for store in _passed_on(tree, node, name)]
     return [store for store in found if store.values]
 
 
@@ -111,7 +113,7 @@ def _stores_in(tree: Tree, node: cst.CSTNode, name: str | None) -> Iterator[_Sto
         return
     if isinstance(node, cst.AugAssign) and isinstance(node.operator, cst.AddAssign):
         yield _items(node.target, node.value)
-    for target in tree.find(node, cst.BaseExpression):
+    for target in tree.expressions(node):
         if value := tree.assigned_value(target):
             yield from _assigned(tree, target, value, name)
 

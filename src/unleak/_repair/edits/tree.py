@@ -57,6 +57,9 @@ class Tree:
     def find(self, node: cst.CSTNode, kind: type[N]) -> list[N]:
         return [inner for inner in self.walk(node) if isinstance(inner, kind)]
 
+    def expressions(self, node: cst.CSTNode) -> list[cst.BaseExpression]:
+        return [inner for inner in self.walk(node) if isinstance(inner, cst.BaseExpression)]
+
     def holds(self, outer: cst.CSTNode, inner: cst.CSTNode) -> bool:
         return self._index.start[outer] <= self._index.start[inner] < self._index.end[outer]
 
@@ -108,7 +111,7 @@ class Tree:
         """Each `name`, `owner.name` and `owner["name"]`."""
         return [
             node
-            for node in self.find(within, cst.BaseExpression)
+            for node in self.expressions(within)
             if name and last_name(node) == name and not self.is_label(node)
         ]
 
@@ -117,7 +120,7 @@ class Tree:
         spelling = self.code(model)
         return [
             node
-            for node in self.find(within, cst.BaseExpression)
+            for node in self.expressions(within)
             if type(node) is type(model) and not self.is_label(node) and self.code(node) == spelling
         ]
 

@@ -1,0 +1,160 @@
+"""`unleak fix`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import click
+from rich.console import Console
+
+from .._diagnose import diagnose
+from .._present import terminal
+from .._present.messages import printable, say, write_if_possible
+from .._present.terminal_page import WIDEST, Page
+from .._record.errors import UnleakError
+from .._repair import suggest, summary
+from .._repair.files import write_sources
+from .._repair.proof import complaints
+from .._repair.search import Outcome, Search
+from .._repair.trial import Launched, Runner
+from .._report.words import listing, plural
+from .._supervise import Limit, supervise
+from .._supervise.launch import command_line
+from .finishing import without_silenced
+from .program import ProgramCommand
+from .status import ExitStatus
+
+_MOST_LISTED = 20
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command("fix", cls=ProgramCommand)
+@click.option("--write", is_flag=True, help="Save the repair, if it was proven.")
+@click.option("--yes", is_flag=True, help="Run the program again even though it writes files.")
+@click.option("--steps", type=int, metavar="N", help="Stop each run after N steps.")
+@click.option("--limit", metavar="SIZE", help="Stop a run that uses this much memory, such as 8G.")
+def command(
+    program: list[str], write: bool, yes: bool, steps: int | None, limit: str | None
+) -> None:
+    """Repair a leak, and prove the repair by running it.
+
+    The program runs at least twice, and your files change only with --write. Options come
+    before the script.
+
+    \b
+      unleak fix train.py --epochs 3
+      unleak fix --write --steps 50 train.py
+    """
+    if steps is not None and not 0 < steps < 1 << 63:
+        raise UnleakError(f"--steps {steps} is out of range: give a count of 1 or more")
+    ceiling = None if limit is None else Limit.parse(limit)
+    command_line(program)
+
+    def launch(
+        folder: Path, env: Mapping[str, str], stdin: int, stdout: IO[Any], stderr: IO[Any]
+    ) -> Launched:
+        ending = supervise(
+            program, folder, steps=steps, limit=ceiling, env=env,
+            stdin=stdin, stdout=stdout, stderr=stderr,
+        )  # fmt: skip
+        report = without_silenced(diagnose(ending.read()))
+        return Launched(report, ending.returncode, ending.stopped_by)
+
+    run = Runner(program, launch)
+    say(f"run 1: the program as it is{'' if steps else ', to its end (--steps N stops sooner)'}")
+    first = run({})
+    search = Search(first, run, say)
+    if search.has_work() and first.written and not _may_run_again(first.written, yes):
+        terminal.show(suggest(first.report), sys.stdout)
+        _print("\n")
+        _conclude("not tried", "The program was not run again, so no source file was changed.")
+        sys.exit(ExitStatus.FINDINGS)
+    sys.exit(_present(search.finish(), write))
+
+
+def _may_run_again(written: list[str], yes: bool) -> bool:
+    if yes:
+        say(f"the next runs will again write {listing(written)}")
+        return True
+    say(f"the program wrote or deleted {plural(len(written), 'file')}:")
+    for path in written[:_MOST_LISTED]:
+        click.echo(f"  {printable(path)}", err=True)
+    if len(written) > _MOST_LISTED:
+        click.echo(f"  and {len(written) - _MOST_LISTED:,} more", err=True)
+    say("a proof runs it again, with edits that may be wrong, and that can overwrite them")
+    if sys.stdin is None or not sys.stdin.isatty():
+        say("there is no terminal to ask on: copy what you need, then pass --yes")
+        return False
+    return click.confirm("Run it again?", default=False, err=True)
+
+
+def _present(outcome: Outcome, write: bool) -> ExitStatus:
+    left = complaints(outcome.after.report)
+    if outcome.texts:
+        _show_repair(outcome)
+    if left or not outcome.texts:
+        report = outcome.after.report
+        # A suggested edit that has just failed its trial must not be offered.
+        terminal.show(report if outcome.rejected else suggest(report), sys.stdout)
+        _print("\n")
+    if not outcome.proven or left:
+        _show_rows(summary.rejections(outcome))
+    if not outcome.proven:
+        label, text, is_fine = summary.without_repair(outcome)
+        _conclude(label, text)
+        return ExitStatus.OK if is_fine else ExitStatus.FINDINGS
+    files = listing([source.name for source in outcome.texts])
+    proof = f"The repair was proven in {plural(outcome.runs, 'run')}."
+    if write:
+        write_sources(outcome.texts)
+        _conclude("written", f"{proof} Saved {files}.")
+    else:
+        _conclude("proven", f"{proof} Nothing was changed: add --write to save {files}.")
+    return ExitStatus.OK
+
+
+def _show_repair(outcome: Outcome) -> None:
+    console = _console()
+    page = Page(console)
+    for step in outcome.accepted:
+        for finding in (option.finding for option in step.options):
+            page.heading(f"repair[{finding.code}]", "bold green", finding.message, "bold")
+    page.gap()
+    _print(page.text())
+    for line in summary.diff(outcome):
+        # Not wrapped, and with its tabs, so that it can be pasted or given to `patch`.
+        text = "\t".join(map(printable, line.split("\t")))
+        text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
+        colour = _DIFF_COLOURS.get(line[:1]) if console.color_system else None
+        _print(f"{click.style(text, fg=colour) if colour else text}\n")
+    _print("\n")
+    _show_rows(summary.proof(outcome))
+
+
+def _show_rows(rows: list[summary.Row]) -> None:
+    page = Page(_console())
+    for label, text in rows:
+        page.rows(label, [text], column=11)
+    page.gap()
+    _print(page.text())
+
+
+def _conclude(label: str, text: str) -> None:
+    page = Page(_console())
+    page.heading(label, "bold", text)
+    _print(page.text())
+
+
+def _console() -> Console:
+    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+    if not console.is_terminal:
+        console.width = WIDEST
+    return console
+
+
+def _print(text: str) -> None:
+    write_if_possible(sys.stdout, text)

@@ -1,0 +1,163 @@
+"""The choice of trials and their judgement, on a scripted program."""
+
+from dataclasses import replace
+
+import pytest
+
+from unleak._record.errors import UnleakError
+from unleak._repair import summary
+from unleak._repair.gradients import compare_passes
+from unleak._repair.harness.protocol import Gradient, Pass
+from unleak._repair.output import compare_output
+from unleak._repair.search import Search
+from unleak._repair.trial import Trial
+from unleak._report.model import Change, Finding, Fix, Place, Remedy, Report
+
+SOURCE = "import torch\nfor x in data:\n    first.append(y)\n    total += y\n"
+
+
+def passes(norm=1.0, loss=0.5, nodes=9, count=6, tensors=2):
+    def one(number):
+        return Pass("main", number, [loss], True, [Gradient([3], norm, 0.1)] * tensors, nodes)
+
+    return {"main": [one(number) for number in range(count)]}
+
+
+def leak(text, action, name, code="stored-graph"):
+    number = next(n for n, line in enumerate(text.splitlines(), 1) if name in line)
+    remedies = [Remedy([Change(action, Place("train.py", number), name)])] if action else []
+    fix = Fix("Repair it.", remedies=remedies)
+    return Finding(code, "error", "Leaks.", "train.py", number, holder=name, fix=fix,
+                   bytes_per_step=1000 if action else 10)  # fmt: skip
+
+
+def search(folder, behave=lambda text, trial: trial, source=SOURCE):
+    """`behave` may alter how a run of the given text turns out."""
+    (folder / "train.py").write_text(source)
+
+    def run(texts):
+        text = next(iter(texts.values()), source)
+        findings = []
+        if "first.append(y)" in text:
+            findings.append(leak(text, "detach-stored", "first"))
+        if "\n    total += y\n" in text:
+            findings.append(leak(text, "detach-added", "total"))
+        verdict = "leak" if findings else "no-leak"
+        report = Report(verdict, "So.", findings, cwd=str(folder), sources={"train.py": text})
+        return behave(text, Trial(report, passes=passes(), output=["loss 0.5"]))
+
+    return Search(run({}), run, lambda line: None).finish()
+
+
+def text_of(outcome):
+    (text,) = outcome.texts.values()
+    return text
+
+
+def test_several_leaks_are_proven_in_one_trial(tmp_path):
+    outcome = search(tmp_path)
+    assert (outcome.proven, outcome.runs) == (True, 2)
+    assert text_of(outcome).count("y.detach()") == 2
+    assert (tmp_path / "train.py").read_text() == SOURCE
+
+
+def test_an_edit_that_crashes_gives_way_to_the_next(tmp_path):
+    def behave(text, trial):
+        crashes = "+= y.detach()" in text
+        return replace(trial, error="AttributeError: detach") if crashes else trial
+
+    outcome = search(tmp_path, behave)
+    assert outcome.proven
+    assert "with torch.no_grad():\n        total += y\n" in text_of(outcome)
+    assert [r.reason for r in outcome.rejected] == [
+        "the edited program failed: AttributeError: detach"
+    ]
+
+
+def test_an_edit_that_cuts_a_gradient_is_never_proven(tmp_path):
+    def behave(text, trial):
+        return replace(trial, passes=passes(norm=0.99)) if "append(y.detach())" in text else trial
+
+    outcome = search(tmp_path, behave)
+    assert not outcome.proven
+    assert "first.append(y)" in text_of(outcome)
+    assert summary.rejections(outcome) == [
+        ("tried", "train.py:3 | first.append(y.detach())"),
+        ("rejected", "it changes the gradients in backward pass 1"),
+    ]
+
+
+def test_a_leak_that_only_the_user_can_decide_blocks_the_write(tmp_path):
+    def behave(text, trial):
+        trial.report.findings.append(leak(text, None, "data", "growing-container"))
+        trial.report.verdict = "leak"
+        return trial
+
+    outcome = search(tmp_path, behave)
+    assert outcome.texts and not outcome.proven
+    assert "still leaks" in summary.without_repair(outcome)[1]
+
+
+def test_a_short_run_cannot_prove_a_detach_that_a_later_backward_may_need(tmp_path):
+    source = f"{SOURCE}torch.stack(first).sum().backward()\n"
+    outcome = search(tmp_path, lambda _, trial: replace(trial, cut_short=True), source)
+    assert "first.append(y)" in text_of(outcome)
+    assert "after the steps that ran" in outcome.rejected[0].reason
+
+
+def test_a_file_edited_during_the_first_run_is_refused(tmp_path):
+    def behave(text, trial):
+        (tmp_path / "train.py").write_text(f"# new\n{SOURCE}")
+        return trial
+
+    with pytest.raises(UnleakError, match=r"train\.py changed"):
+        search(tmp_path, behave)
+
+
+@pytest.mark.parametrize(
+    ("after", "again", "leeway", "same", "words"),
+    [
+        (passes(), None, "none", True, "identical in 6 backward passes"),
+        (passes(norm=1.00001), None, "none", False, "changes the gradients"),
+        (passes(norm=1.00001), None, "rounding", True, "within rounding"),
+        (passes(norm=1.01), None, "rounding", False, "changes the gradients"),
+        (passes(loss=0.6), None, "none", False, "changes the loss"),
+        (passes(loss=None), None, "rounding", False, "changes the loss"),
+        (passes(tensors=1), None, "none", False, "cuts the gradient of 1 tensor"),
+        (passes(count=5), None, "none", False, "different number"),
+        (passes(norm=1.00002), passes(norm=1.00001), "none", True, "within the noise"),
+        (passes(norm=1.001), passes(norm=1.00001), "none", False, "changes the gradients"),
+        (passes(norm=1.2), passes(norm=1.3), "none", True, "the same shape"),
+        (passes(norm=1.2, nodes=8), passes(norm=1.3), "none", False, "changes the graph"),
+        (passes(norm=1.2), passes(norm=1.3, nodes=7), "none", False, "differ too much"),
+        (passes(norm=1.2), None, "later steps", False, "in backward pass 1"),
+    ],
+)
+def test_gradients_are_compared_within_the_noise(after, again, leeway, same, words):
+    comparison = compare_passes(passes(), after, again, leeway, whole=True)
+    assert (comparison.same, words in comparison.text) == (same, True), comparison.text
+
+
+def test_truncation_may_change_all_but_the_first_pass():
+    after = {"main": passes()["main"][:1] + passes(norm=0.5)["main"][1:]}
+    comparison = compare_passes(passes(), after, None, "later steps", whole=True)
+    assert comparison.same
+    assert comparison.text == "losses and gradients agree in the first backward pass, then differ"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "again", "same"),
+    [
+        ("loss 0.500001", "loss 0.500002", None, False),
+        ("tensor(0.5, grad_fn=<AddBackward0>)", "tensor(0.5)", None, True),
+        ("loss 0.5 in 1.2 s, 900 MiB", "loss 0.5 in 0.9 s, 20 MiB", None, True),
+        ("loss 0.5 time: 1.2", "loss 0.5 time: 3.4", None, True),
+        ("loss 0.5 in 1.2 s", "loss 0.6 in 1.2 s", None, False),
+        ("run ab12", "run cd34", "run ef56", True),
+        ("rank 0\nrank 1", "rank 1\nrank 0", None, True),
+        ("done", "done\nwarning", None, False),
+    ],
+)
+def test_printed_results_are_compared_and_costs_are_not(before, after, again, same):
+    lines = [text and text.split("\n") for text in (before, after, again)]
+    assert compare_output(*lines, rounding=False, whole=True).same == same
