@@ -24,20 +24,36 @@ _PICKLE_START = b"\x80"
 @click.command("report")
 @click.argument("record", required=False)
 @click.option("--now", is_flag=True, help="Ask the running job for its largest holders.")
+@click.option(
+    "--against",
+    metavar="OLD",
+    help="Show what changed since this record or JSON report. --fail-on then counts only "
+    "what got worse.",
+)
 @output_options
-def command(record: str | None, now: bool, outputs: Outputs) -> None:
+def command(record: str | None, now: bool, against: str | None, outputs: Outputs) -> None:
     """Show a saved or running job, or a CUDA memory snapshot.
 
-    RECORD is a run's folder, a file in one, a folder given to `unleak run --out`, or a snapshot's
-    pickle. It defaults to the latest run in .unleak. The report goes to standard output.
+    RECORD is a run's folder, a file in one, a folder given to `unleak run --out`, a JSON report
+    or a snapshot's pickle. It defaults to the latest run in .unleak. The report goes to standard
+    output.
     """
-    from .finishing import finished
+    from .._present.compare import compare
 
     if record is None and not os.path.exists(DEFAULT_PARENT):
         raise UnleakError("nothing was recorded in this folder: start with `unleak run train.py`")
-    report = finished(_diagnose(DEFAULT_PARENT if record is None else Path(record), now))
+    report = _load(DEFAULT_PARENT if record is None else Path(record), now)
+    report.comparison = [] if against is None else compare(report, _load(Path(against), False))
     outputs.emit(report, sys.stdout)
     sys.exit(ExitStatus.FINDINGS if outputs.fails(report) else ExitStatus.OK)
+
+
+def _load(path: Path, now: bool) -> Report:
+    from .baseline import read_json_report
+    from .finishing import finished
+
+    saved = None if now else read_json_report(path)
+    return saved or finished(_diagnose(path, now))
 
 
 def _diagnose(path: Path, now: bool) -> Report:
@@ -80,7 +96,10 @@ def _diagnose_record(path: Path, now: bool) -> Report:
     for part in abandoned:
         for log in part.run.jobs:
             log.write(JobEnd(last_sign_of_life(part.folder)))
-    report = diagnose(merge(parts))
+    try:
+        report = diagnose(merge(parts))
+    except Exception as error:  # Well-formed events can still contradict each other.
+        raise UnleakError(f"cannot diagnose {path}: {type(error).__name__}: {error}") from None
     if len(abandoned) == len(parts):
         report.outcome = Outcome("unknown")
     return report

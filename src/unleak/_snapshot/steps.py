@@ -19,6 +19,8 @@ from .stacks import Phase
 
 FEWEST_STEPS = 5
 _ELSEWHERE = -1
+# In allocations: about as long as the intermediate results of one expression live.
+_BRIEF = 4
 
 
 @dataclass
@@ -68,8 +70,9 @@ class Steps:
         if phase == "setup" and self.at(block.born):
             phase = "other"
         if phase == "other":
-            freed_by_backward = block.last and self._visit(block.last).phase == "backward"
-            return "activations" if freed_by_backward else "other"
+            if block.last and self._visit(block.last).phase == "backward":
+                return "activations"
+            return "temporaries" if block.last and block.last - block.born < _BRIEF else "other"
         return _LASTING[phase] if outlives_call else "temporaries"
 
     def _visit(self, moment: int) -> _Visit:

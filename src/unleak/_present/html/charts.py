@@ -1,0 +1,132 @@
+"""The numbers behind the charts of memory over steps: one chart for each process and device."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from ..._report.model import Finding, Growth, Report, Timeline
+from .. import phrases
+
+_MOST_POINTS, _FEWEST_POINTS = 1000, 20
+# For the whole page, so that a job of hundreds of processes still gives a small file.
+_MOST_NUMBERS = 200_000
+_MOST_HOLDERS = 5
+_COUNTERS = ("allocated", "heap", "resident", "reserved")
+
+
+@dataclass
+class Chart:
+    title: str
+    data: dict[str, Any]
+    """What charts.js draws."""
+    thinned_from: int | None = None
+    outlook: str | None = None
+
+
+@dataclass
+class _Sources:
+    timelines: list[Timeline] = field(default_factory=list)
+    growths: list[tuple[Finding, Growth]] = field(default_factory=list)
+
+
+def charts(report: Report) -> list[Chart]:
+    groups: dict[tuple[str, str], _Sources] = defaultdict(_Sources)
+    for finding in report.findings:
+        if finding.growth and finding.growth.steps:
+            key = (finding.growth.process, finding.device or "cpu")
+            groups[key].growths.append((finding, finding.growth))
+    for timeline in report.timelines:
+        if timeline.steps:
+            groups[timeline.process, timeline.device].timelines.append(timeline)
+    series = sum(2 + len(group.timelines) + len(group.growths) for group in groups.values())
+    points = max(_FEWEST_POINTS, min(_MOST_POINTS, _MOST_NUMBERS // max(series, 1)))
+    several = len({process for process, _ in groups}) > 1
+    return [
+        _chart(f"{process}, {device}" if several else device, sources, points)
+        for (process, device), sources in groups.items()
+    ]
+
+
+def _chart(title: str, sources: _Sources, points: int) -> Chart:
+    base, *others = _base_first(sources)
+    count = len(base.steps)
+    points = min(points, count)
+    spans = list(pairwise(count * point // points for point in range(points + 1)))
+    steps = [base.steps[end - 1] for _, end in spans]
+    # The low of a span of rising memory is at its start, so holders are read there too.
+    starts = [base.steps[start] for start, _ in spans]
+    data: dict[str, Any] = {
+        "unit": base.unit,
+        "counter": base.counter,
+        "steps": steps,
+        "low": [min(base.low[start:end]) for start, end in spans],
+        "high": [max(base.high[start:end]) for start, end in spans],
+        "holders": _holders(sources.growths, starts),
+        "lines": [{"label": line.counter, "bytes": _highs(line, steps)} for line in others],
+    }
+    chart = Chart(title, data, thinned_from=count if points < count else None)
+    projections = [finding.projection for finding, _ in sources.growths if finding.projection]
+    if projections := [projection for projection in projections if projection.unit == "bytes"]:
+        first = min(projections, key=lambda projection: projection.steps)
+        data["projection"] = {"steps": max(first.steps, 1), "capacity": first.capacity}
+        chart.outlook = phrases.exhaustion(first)
+    data["capacity"] = base.capacity
+    return chart
+
+
+def _base_first(sources: _Sources) -> list[Timeline]:
+    """The holders are drawn inside the first counter whose rise is large enough to be theirs."""
+    if not sources.timelines:
+        process, steps = sources.growths[0][1].process, sources.growths[0][1].steps
+        total = [sum(_at(growth, step) for _, growth in sources.growths) for step in steps]
+        return [Timeline(process, "", "allocated", steps, total, total)]
+    kept = sum(growth.bytes[-1] - growth.bytes[0] for _, growth in sources.growths)
+    return sorted(
+        sources.timelines,
+        key=lambda line: (
+            kept > 0 and line.low[-1] - line.low[0] < kept / 2,
+            _COUNTERS.index(line.counter),
+        ),
+    )
+
+
+def _holders(growths: list[tuple[Finding, Growth]], steps: list[int]) -> list[dict[str, Any]]:
+    labels = [
+        finding.holder or phrases.where(finding.file, finding.line) or finding.code
+        for finding, _ in growths
+    ]
+    columns = [[_at(growth, step) for step in steps] for _, growth in growths]
+    if len(columns) > _MOST_HOLDERS:
+        shown = _MOST_HOLDERS - 1
+        labels[shown:] = [f"{len(columns) - shown} more holders"]
+        columns[shown:] = [[sum(values) for values in zip(*columns[shown:], strict=True)]]
+    return [
+        {"label": label, "bytes": column} for label, column in zip(labels, columns, strict=True)
+    ]
+
+
+def _at(growth: Growth, step: int) -> int:
+    """Interpolated, and nothing before the first measurement."""
+    after = bisect_right(growth.steps, step)
+    if after in (0, len(growth.steps)):
+        return growth.bytes[-1] if after else 0
+    (start, end), (low, high) = (
+        growth.steps[after - 1 : after + 1],
+        growth.bytes[after - 1 : after + 1],
+    )
+    return low + (high - low) * (step - start) // (end - start)
+
+
+def _highs(timeline: Timeline, steps: list[int]) -> list[int | None]:
+    """The highest value since the step before, for each of `steps`."""
+    highs: list[int | None] = []
+    start = 0
+    for step in steps:
+        covering = bisect_left(timeline.steps, step)
+        highs.append(max(timeline.high[start : covering + 1], default=None))
+        start = bisect_right(timeline.steps, step)
+    return highs

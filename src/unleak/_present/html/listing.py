@@ -1,0 +1,138 @@
+"""The user's source, with bytes and findings beside its lines."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from markupsafe import Markup
+from pygments.lexers.python import PythonLexer
+from pygments.token import Comment, Keyword, Name, Number, Operator, String
+
+from ..._report.model import Finding, Report
+from ..messages import printable
+
+_CONTEXT = 2
+_LONGEST_LINE = 300
+# Past these, folded lines are left out and then whole files, to keep the page small.
+_MOST_FOLDED_LINES = 3000
+_MOST_MARKED_LINES = 600
+_LEXER = PythonLexer(stripnl=False)
+_CLASSES = (
+    *((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k")),
+    *((Operator.Word, "k"), (Name.Function, "f"), (Name.Class, "f")),
+)
+
+
+@dataclass
+class Mark:
+    at_peak: int = 0
+    per_step: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass
+class Stretch:
+    """Consecutive lines that are all shown, or all folded away."""
+
+    first: int
+    last: int
+    folded: bool
+    lines: list[Markup]
+
+
+@dataclass
+class Listing:
+    file: str
+    anchor: str
+    marks: dict[int, Mark]
+    stretches: list[Stretch]
+
+
+class Listings:
+    def __init__(self, report: Report) -> None:
+        self.files: dict[str, Listing] = {}
+        self._lines = {
+            file: re.split(r"\r\n|\r|\n", text.lstrip("\ufeff").rstrip())
+            for file, text in report.sources.items()
+        }
+        self._folded_left = _MOST_FOLDED_LINES
+        by_file: dict[str, dict[int, Mark]] = defaultdict(dict)
+        marks = [(key, mark) for key, mark in _marks(report).items() if self.text(*key) is not None]
+        for (file, line), mark in marks[:_MOST_MARKED_LINES]:
+            by_file[file][line] = mark
+        for file, its_marks in by_file.items():
+            stretches = self._stretches(self._lines[file], its_marks)
+            self.files[file] = Listing(file, f"file{len(self.files)}", its_marks, stretches)
+        self.most_at_peak = max((mark.at_peak for _, mark in marks), default=0)
+        self.most_per_step = max((mark.per_step for _, mark in marks), default=0)
+
+    def text(self, file: str | None, line: int | None) -> str | None:
+        lines = self._lines.get(file or "", [])
+        return lines[line - 1].strip() if line and 0 < line <= len(lines) else None
+
+    def anchor(self, file: str | None, line: int | None) -> str | None:
+        listing = self.files.get(file or "")
+        return f"{listing.anchor}-{line}" if listing and line in listing.marks else None
+
+    def _stretches(self, lines: list[str], marks: dict[int, Mark]) -> list[Stretch]:
+        shown = {line + offset for line in marks for offset in range(-_CONTEXT, _CONTEXT + 1)}
+        coloured = _highlight_lines(lines)
+        stretches = []
+        for is_shown, group in groupby(range(1, len(lines) + 1), shown.__contains__):
+            numbers = list(group)
+            folded = not is_shown and len(numbers) > _CONTEXT + 1
+            body = coloured[numbers[0] - 1 : numbers[-1]]
+            if folded and len(body) > self._folded_left:
+                body = []
+            elif folded:
+                self._folded_left -= len(body)
+            stretches.append(Stretch(numbers[0], numbers[-1], folded, body))
+        return stretches
+
+
+def _marks(report: Report) -> dict[tuple[str, int], Mark]:
+    """Most important first."""
+    marks: dict[tuple[str, int], Mark] = defaultdict(Mark)
+    for finding in report.findings:
+        if finding.file and finding.line:
+            marks[finding.file, finding.line].findings.append(finding)
+        for edit in finding.fix.edits if finding.fix else ():
+            marks.setdefault((edit.file, edit.line), Mark())
+        for holder in finding.also:
+            if holder.place:
+                marks.setdefault((holder.place.file, holder.place.line), Mark())
+        for content in finding.contents:
+            if content.origin:
+                mark = marks[content.origin.file, content.origin.line]
+                mark.per_step += content.bytes if finding.bytes_per_step else 0
+    for part in report.peak.parts:
+        if part.place:
+            marks[part.place.file, part.place.line].at_peak += part.bytes
+    return marks
+
+
+def highlight(line: str) -> Markup:
+    return Markup(" ").join(_highlight_lines(line.splitlines() or [""]))
+
+
+def _highlight_lines(lines: list[str]) -> list[Markup]:
+    # The whole file is lexed at once, so that a string of many lines keeps its colour.
+    text = "\n".join(printable(line.expandtabs(4)) for line in lines)
+    result: list[list[Markup | str]] = [[]]
+    width = 0
+    for token, value in _LEXER.get_tokens(text):
+        style = next((style for kind, style in _CLASSES if token[: len(kind)] == kind), None)
+        for index, piece in enumerate(value.split("\n")):
+            if index:
+                result.append([])
+                width = 0
+            room, width = _LONGEST_LINE - width, width + len(piece)
+            if piece and room >= 0:
+                piece = piece if len(piece) <= room else piece[:room] + "…"
+                result[-1].append(
+                    Markup("<i class={}>{}</i>").format(style, piece) if style else piece
+                )
+    return [Markup().join(pieces) for pieces in [*result, []][: len(lines)]]

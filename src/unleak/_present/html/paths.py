@@ -1,0 +1,67 @@
+"""The picture of a holder: the links from a variable, through the graph, to the kept tensors."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..._report.model import Content, Holder, Report
+
+_GRAPH_LINK = re.compile(r"grad_fn|Backward\d*\b")
+_MOST_PICTURES = 20
+
+
+class Link(NamedTuple):
+    text: str
+    role: Literal["start", "reference", "holder", "graph"]
+
+
+@dataclass
+class Picture:
+    title: str
+    links: list[Link]
+    contents: list[Content]
+    bytes: int | None
+    per_step: bool
+    also: list[Holder]
+    advice: str | None = None
+
+
+def pictures(report: Report) -> list[Picture]:
+    found = [
+        Picture(
+            finding.holder or finding.message,
+            _links(finding.held_by, finding.holder),
+            finding.contents,
+            finding.bytes_per_step or finding.bytes,
+            bool(finding.bytes_per_step),
+            finding.also,
+        )
+        for finding in report.findings
+        if finding.held_by or finding.contents
+    ]
+    found += [
+        Picture(
+            holding.holder + (f" in {holding.process}" if holding.process else ""),
+            _links(holding.held_by or [holding.holder], holding.holder),
+            holding.contents,
+            holding.bytes,
+            False,
+            [],
+            holding.advice,
+        )
+        for holding in report.holdings
+    ]
+    return found[:_MOST_PICTURES]
+
+
+def _links(path: list[str], holder: str | None) -> list[Link]:
+    graph = next((n for n, text in enumerate(path) if _GRAPH_LINK.search(text)), len(path))
+    named = [n for n, text in enumerate(path[:graph]) if holder and holder.endswith(text)]
+    links = [Link(text, "reference" if n < graph else "graph") for n, text in enumerate(path)]
+    if graph:
+        links[0] = Link(path[0], "start")
+    if named:
+        links[named[-1]] = Link(path[named[-1]], "holder")
+    return links

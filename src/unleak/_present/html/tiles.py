@@ -1,0 +1,51 @@
+"""The few figures beside the verdict."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..._report.model import Outcome, Report
+from ..._report.words import duration, plural, size
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    detail: str
+
+
+def tiles(report: Report) -> list[Tile]:
+    found = []
+    leaks = [finding for finding in report.findings if finding.severity == "error"]
+    rate = sum((leak.bytes_per_step or 0) + (leak.other_bytes_per_step or 0) for leak in leaks)
+    nodes = sum(leak.nodes_per_step or 0 for leak in leaks)
+    if rate:
+        found.append(
+            Tile(
+                "Grows each step", size(rate), f"and {plural(nodes, 'graph node')}" if nodes else ""
+            )
+        )
+    elif nodes:
+        found.append(Tile("Grows each step", plural(nodes, "node"), "of autograd graph"))
+    if projections := [leak.projection for leak in leaks if leak.projection]:
+        first = min(projections, key=lambda projection: projection.steps)
+        detail = f"about {duration(first.seconds)}" if first.seconds else first.resource
+        found.append(Tile("Runs out in", plural(first.steps, "step"), detail))
+    if peak := report.peak.bytes:
+        step = f", at step {report.peak.step:,}" if report.peak.step else ""
+        found.append(Tile("Peak", size(peak), f"of tensors on {report.peak.device}{step}"))
+    if report.steps:
+        found.append(Tile("Watched", plural(report.steps, "step"), _ending(report.outcome)))
+    return found
+
+
+def _ending(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return ""
+    return {
+        "running": "still running",
+        "exited": f"exit status {outcome.exit_code}" if outcome.exit_code else "ran to its end",
+        "signalled": f"ended by signal {outcome.signal}",
+        "steps": "stopped by --steps",
+        "limit": "stopped by --limit",
+    }.get(outcome.state, "")

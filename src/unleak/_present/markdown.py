@@ -1,0 +1,157 @@
+"""A short report to paste into a forum post or a pull request."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+
+from .._report.model import Finding, Peak, Report
+from .._report.words import plural, size
+from .messages import printable
+from .phrases import headline, where
+from .terminal_finding import describe_contents, describe_growth
+
+_MOST_IN_FULL, _MOST_FINDINGS, _MOST_EDITS = 3, 10, 8
+_LONGEST_TEXT = 600
+_NAME = r"""[^\\/\s"'`:;,)\]]+"""
+# Other people's homes too: a snapshot or a record may come from another machine.
+_ANY_HOME = (
+    rf"(?<![\w.~])/(?:(?:mnt/\w/|var/)?(?:home|Users)/{_NAME}|root(?![\w.-]))"
+    rf"|\b[A-Z]:[\\/]+(?i:Users)[\\/]+(?:{_NAME}(?: {_NAME}){{0,3}}(?=[\\/])|{_NAME})"
+)
+_SECRET = re.compile(r"(?i)(token|key|secret|password)$")
+# Words that no Markdown dialect reads as markup, a link, a mention or an emoji.
+_PLAIN_WORD = re.compile(r"(?:[^\W_]+(?:['-][^\W_]+)*|\d[\d,.]*%?|cuda:\d+)?")
+# A phrase in backticks that stands by itself, or else a word.
+_WORD = re.compile(r"`([^`]+)`(?=[.,;:?)]*(?: |$))|(\S+)")
+
+
+def render(report: Report) -> str:
+    blocks = [f"### unleak: {headline(report)}", _prose(report.reason)]
+    if report.comparison:
+        changes = (f"- **{each.change}:** {_prose(each.message)}" for each in report.comparison)
+        blocks += ["Against the earlier report:", "\n".join(changes)]
+    shown = report.findings[:_MOST_FINDINGS]
+    for index, finding in enumerate(shown):
+        blocks.append(_title(finding))
+        if index < _MOST_IN_FULL and (finding.severity != "note" or not index):
+            blocks += _details(finding, report)
+    if len(report.findings) > len(shown):
+        blocks.append(f"And {plural(len(report.findings) - len(shown), 'more finding')}.")
+    if report.peak.bytes:
+        blocks.append(_peak(report.peak))
+    blocks.append(_setting(report))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _title(finding: Finding) -> str:
+    place = f" at {_code(where(finding.file, finding.line))}" if finding.file else ""
+    return f"**{finding.severity}** {_code(finding.code)}{place}: {_prose(finding.message)}"
+
+
+def _details(finding: Finding, report: Report) -> list[str]:
+    growth = describe_growth(finding)
+    contents = describe_contents(finding.contents[:1], " a step" if growth else "")
+    facts = {
+        "Grows": _prose(growth or ""),
+        "Held by": _code(" > ".join(finding.held_by) or finding.holder or ""),
+        "Also held by": ", ".join(_code(other.holder) for other in finding.also[:_MOST_EDITS]),
+        "Largest content": _code("".join(contents)),
+        "Evidence": _prose(" ".join(finding.evidence)),
+        "Fix": _prose(finding.fix.summary if finding.fix else ""),
+    }
+    listed = "\n".join(f"- {label}: {text}" for label, text in facts.items() if text)
+    return [listed, _change(finding, report)]
+
+
+def _change(finding: Finding, report: Report) -> str:
+    if not (finding.fix and finding.fix.edits):
+        return _block("python", [finding.source]) if finding.source else ""
+    rows = []
+    for edit in finding.fix.edits[:_MOST_EDITS]:
+        lines = re.split(r"\r\n|\r|\n", report.sources.get(edit.file, ""))
+        before = lines[edit.line - 1].strip() if 0 < edit.line <= len(lines) else None
+        if not before and (edit.file, edit.line) == (finding.file, finding.line):
+            before = finding.source
+        rows.append(f"@@ {where(edit.file, edit.line)} @@")
+        rows += [f"- {before}"] if before and edit.kind == "replace" else []
+        rows += [f"+ {line}" for line in edit.text.splitlines()]
+    return _block("diff", rows)
+
+
+def _peak(peak: Peak) -> str:
+    ranked = sorted(peak.categories.items(), key=lambda item: -item[1])
+    shares = ", ".join(f"{name} {size(count)}" for name, count in ranked if count)
+    text = f"{'about ' if peak.estimated else ''}{size(peak.bytes)} on {peak.device}"
+    return f"**Peak:** {_prose(text + (f' ({shares})' if shares else ''))}"
+
+
+def _setting(report: Report) -> str:
+    parts = [
+        _code(_command(report.command)) or ("CUDA memory snapshot" * (report.kind == "snapshot")),
+        plural(report.steps, "step") if report.steps else "",
+        *(_prose(f"{name} {version}") for name, version in report.versions.items()),
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _command(words: list[str]) -> str:
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, assigns, _ = word.partition("=")
+        if before.startswith("-") and "=" not in before and _SECRET.search(before):
+            word = "..."
+        elif assigns and _SECRET.search(name):
+            word = f"{name}=..."
+        shown.append(word)
+    return shlex.join(shown)
+
+
+def _clean(text: str) -> str:
+    """One line, of bounded length, with `~` for home folders."""
+    home = os.path.expanduser("~").rstrip("/\\")
+    # Clusters often reach a home through a link, and tracebacks show the real path.
+    for folder in sorted({home, os.path.realpath(home)} if home else (), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w.~]){re.escape(folder)}(?![\w-]|\.\w)", "~", text)
+    text = printable(re.sub(_ANY_HOME, "~", text))
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+
+
+def _prose(text: str) -> str:
+    """Every word that could be read as markup is set as code, as names should be anyway."""
+
+    def word(match: re.Match[str]) -> str:
+        if match[1]:
+            return _span(match[1])
+        core = match[2].rstrip(".,;:?")
+        opening = "(" if core.startswith("(") and core.count("(") > core.count(")") else ""
+        core = core[len(opening) :]
+        if core.startswith("(") and core.endswith(")"):
+            opening, core = f"{opening}(", core[1:-1]
+        if core.endswith(")") and core.count(")") > core.count("("):
+            core = core[:-1]
+        closing = match[2][len(opening) + len(core) :]
+        return opening + (core if _PLAIN_WORD.fullmatch(core) else _span(core)) + closing
+
+    # A sentence that begins "1." would become a list.
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _WORD.sub(word, _clean(text).strip()))
+
+
+def _code(text: str) -> str:
+    return _span(_clean(text)) if text else ""
+
+
+def _span(text: str) -> str:
+    ticks, padding = _fence(text, 1), " " * ("`" in text)
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def _block(language: str, rows: list[str]) -> str:
+    body = "\n".join(map(_clean, rows))
+    fence = _fence(body, 3)
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,214 @@
+import dataclasses
+import os
+import shutil
+
+import pytest
+import snapshot_maker
+from page_samples import GIB, MIB, healthy, leaking, with_text
+from playwright.sync_api import expect, sync_playwright
+
+from unleak._present import html
+from unleak._present.compare import compare
+from unleak._report.model import Holding, Report, Timeline
+from unleak._snapshot import diagnose_snapshot
+
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+    if not found:
+        assert os.environ.get("CI") != "true", "CI needs Chromium on PATH"
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found, args=QUIET)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. Any error, dialog or request fails the test."""
+    pages, trouble = [], []
+
+    def show(report, **options):
+        path = tmp_path / f"report é{len(pages)}.html"
+        path.write_text(html.render(report), encoding="utf-8")
+        pages.append(page := browser.new_page(offline=True, **options))
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda what: trouble.append(what))
+        page.on("console", lambda said: said.type == "error" and trouble.append(said))
+        page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent))
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    for page in pages:
+        page.close()
+    assert trouble == []
+
+
+def height_of(page, colour, share):
+    """How many pixels of one column of the main chart have this colour."""
+    return page.locator(".plot canvas").first.evaluate(
+        """(canvas, [colour, share]) => {
+            const x = Math.round(canvas.width * share);
+            const { data } = canvas.getContext("2d").getImageData(x, 0, 1, canvas.height);
+            let count = 0;
+            for (let at = 0; at < data.length; at += 4)
+                count += data[at + 3] > 99
+                    && colour.every((c, n) => Math.abs(data[at + n] - c) < 4);
+            return count;
+        }""",
+        [colour, share],
+    )
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PHONE], ids=["desk", "phone"])
+def test_it_opens_on_the_verdict_and_the_fix(show, viewport):
+    page = show(leaking(), viewport=viewport)
+    expect(page.locator("h1")).to_have_text("Memory leaks")
+    expect(page.locator(".added").first).to_contain_text("self.state.detach()")
+    expect(page.locator(".added").last).to_be_in_viewport(ratio=1)
+    expect(page.locator("canvas")).to_have_count(2)
+    assert not overflows(page)
+
+
+def test_holders_are_stacked_in_proportion(show):
+    page = show(leaking())
+    state, history = [0xE5, 0x48, 0x4D], [0xEE, 0x9A, 0x1F]
+    assert height_of(page, state, 0.9) == pytest.approx(2 * height_of(page, history, 0.9), rel=0.1)
+    assert height_of(page, state, 0.9) > 2 * height_of(page, state, 0.4) > 0
+    expect(page.locator(".outlook")).to_contain_text("(16 GiB) in 5,300 steps")
+
+
+def test_the_chart_is_read_and_zoomed_by_keyboard(show):
+    page = show(leaking())
+    plot, legend = page.locator(".plot"), page.locator(".chart .legend")
+    expect(legend).to_contain_text("model.state 120 MiB")
+    for key, step in [("Home", 1), ("Shift+ArrowRight", 11), ("+", 11), ("End", 26)]:
+        plot.press(key)
+        expect(legend.locator("strong")).to_have_text(f"step {step}")
+    expect(legend).to_contain_text("history 26 MiB")
+    plot.press("Escape")
+    plot.press("End")
+    expect(legend.locator("strong")).to_have_text("step 60")
+
+
+def test_the_path_runs_from_the_variable_through_the_graph(show):
+    picture = show(leaking()).locator(".picture").first
+    expect(picture.locator(".path code, .path strong")).to_have_text(
+        ["train.py", "model", ".state", "grad_fn", "59 earlier steps", "2 MiB a step"]
+    )
+    expect(picture.locator(".holder code")).to_have_text(".state")
+    expect(picture.locator(".contents li").first).to_contain_text("float32[16, 101, 128]")
+
+
+def test_a_place_leads_to_its_line_with_bytes_beside_it(show):
+    page = show(leaking())
+    page.locator(".where a").first.press("Enter")
+    row = page.locator(".row:target")
+    expect(row).to_be_in_viewport()
+    expect(row.locator("span")).to_have_text(["1.5 MiB", "120 MiB", "15"])
+    expect(row).to_contain_text("self.rnn(frames, self.state)")
+
+
+def test_the_icicle_zooms_by_mouse_and_keyboard(show):
+    page = show(leaking())
+    chart = page.locator(".icicle")
+
+    def share(name):
+        block = chart.get_by_role("button", name=name)
+        return pytest.approx(
+            block.bounding_box()["width"] / chart.bounding_box()["width"], abs=0.01
+        )
+
+    assert share("line 15") == 120 / 240
+    chart.get_by_role("button", name="rnn").click()
+    assert share("line 15") == 120 / 150
+    page.keyboard.press("Tab")
+    expect(page.locator(".readout")).to_contain_text("120 MiB, 50% of the peak")
+    page.keyboard.press("Enter")
+    assert share("line 15") == 1
+    for _ in range(2):
+        page.keyboard.press("Escape")
+    assert share("line 15") == 120 / 180
+    page.get_by_role("button", name="by kind").press("Enter")
+    assert share("activations") == 150 / 240
+
+
+def test_the_theme_follows_the_system_and_can_be_switched(show):
+    page = show(leaking(), color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 19, 23)")
+    assert height_of(page, [0x59, 0x62, 0x6F], 0.5) > 20
+    page.locator("#theme").press("Enter")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 246, 243)")
+    assert height_of(page, [0xAA, 0xB2, 0xBD], 0.5) > 20
+
+
+def test_names_paths_and_source_stay_text(show):
+    text = "</script><!--<marquee onstart=alert(1)>\"'&amp;{{7*7}}" + "w" * 90
+    report = with_text(leaking(), text)
+    report.comparison = compare(report, healthy())
+    page = show(report, viewport=PHONE)
+    page.locator(".icicle button").nth(1).click()
+    expect(page.locator("marquee")).to_have_count(0)
+    for part in (
+        ".reason",
+        "#changes",
+        ".diff",
+        ".chart .legend",
+        ".path",
+        ".listing",
+        ".readout",
+    ):
+        expect(page.locator(part).first).to_contain_text(text)
+    assert not overflows(page)
+
+
+def test_a_million_steps_give_a_small_page_that_keeps_its_spike(show):
+    report = leaking(1_000_000)
+    report.timelines[0].high[654_321] = 9000 * GIB
+    page = show(report)
+    assert len(page.content()) < 500_000
+    expect(page.locator(".chart .hint")).to_contain_text("Downsampled from 1,000,000 points")
+    plot = page.locator(".plot")
+    for key in ["End", *["Shift+ArrowLeft"] * 34, *["ArrowLeft"] * 5]:
+        plot.press(key)
+    expect(page.locator(".chart .legend")).to_contain_text("highest 8.8 TiB")
+
+
+def test_each_process_and_device_has_a_chart_drawn_when_opened(show):
+    report = healthy()
+    report.timelines = [
+        Timeline(f"rank {rank}", device, "allocated", [1, 2], [0, rank * MIB], [0, rank * MIB])
+        for rank in range(3)
+        for device in ("cpu", f"cuda:{rank}")
+    ]
+    page = show(report)
+    expect(page.locator("canvas")).to_have_count(4)
+    page.get_by_text("rank 2, cuda:2").click()
+    expect(page.locator(".chart .legend").last).to_contain_text("highest 2 MiB")
+
+
+def test_a_snapshot_gets_the_parts_that_apply(show, tmp_path):
+    gpu = snapshot_maker.train(8, snapshot_maker.keep(MIB))
+    page = show(diagnose_snapshot(snapshot_maker.save(tmp_path, snapshot_maker.snapshot(gpu))))
+    expect(page.locator("nav a")).to_have_text(["Memory", "Holders", "Peak"])
+    expect(page.locator(".chart .legend")).to_contain_text("reserved")
+    expect(page.locator(".icicle")).to_contain_text("line 12")
+
+
+def test_sparse_reports_open_cleanly(show):
+    expect(show(Report("inconclusive", "No torch.")).locator("h1")).to_contain_text("Can't tell")
+    one_step = dataclasses.replace(leaking(1), holdings=[Holding("cache", MIB, advice="Clear it.")])
+    expect(show(one_step).locator("canvas")).to_have_count(2)
+    bare = dataclasses.replace(leaking(), timelines=[], sources={})
+    expect(show(bare).locator(".chart .legend")).to_contain_text("history 60 MiB")
