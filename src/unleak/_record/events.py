@@ -1,9 +1,20 @@
-"""Events that the probe writes, in one file for each process."""
+"""Events that the probe writes about a process, its steps and its counters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+SiteKind = Literal["forward", "backward", "optimizer", "loader", "fetch", "loop", "manual"]
+
+
+@dataclass
+class Frame:
+    """A line of the user's code. A stack lists the outermost first and leaves libraries out."""
+
+    file: str
+    line: int
+    function: str
 
 
 @dataclass
@@ -25,6 +36,7 @@ class Role:
     rank: int | None = None
     world_size: int | None = None
     worker: int | None = None
+    descriptor_limit: int | None = None
 
 
 @dataclass
@@ -33,6 +45,64 @@ class Device:
 
     name: str
     total_bytes: int | None = None
+
+
+@dataclass
+class Source:
+    """A file of the user's that other events point into."""
+
+    file: str
+    text: str
+
+
+@dataclass
+class Site:
+    """A call that marks steps, told apart from others by its whole stack."""
+
+    id: int
+    kind: SiteKind
+    stack: list[Frame]
+    retains_graph: bool = False
+    grad_enabled: bool = True
+
+
+@dataclass
+class DeviceSample:
+    allocated: int
+    reserved: int = 0
+    peak: int = 0
+    inactive_split: int = 0
+    """Free bytes inside segments that are partly in use."""
+
+
+@dataclass
+class Sample:
+    """Counters at the end of a step. `heap` and `allocated` are the lowest since the last one."""
+
+    step: int
+    time: float
+    site: int | None = None
+    heap: int | None = None
+    """Bytes that malloc has handed out."""
+    heap_high: int | None = None
+    heap_free: int | None = None
+    resident: int | None = None
+    resident_peak: int | None = None
+    private: int | None = None
+    """Resident bytes shared with no other process. Read in loader workers only."""
+    blocks: int = 0
+    """Python's allocated blocks."""
+    descriptors: int | None = None
+    compiled_graphs: int = 0
+    profiling: bool = False
+    devices: dict[str, DeviceSample] = field(default_factory=dict)
+
+
+@dataclass
+class Blind:
+    """Something the probe could not see."""
+
+    what: str
 
 
 @dataclass
@@ -53,9 +123,27 @@ class Failure:
 
 
 @dataclass
-class Inventory:
-    """The largest holders at one moment."""
+class Crash:
+    """The exception that ended the program, if it is one that unleak explains."""
 
-    reason: Literal["asked", "limit", "crash"]
+    kind: Literal["inplace", "second-backward", "out-of-memory"]
     step: int
-    token: str | None = None
+    stack: list[Frame]
+    device: str | None = None
+    requested: int | None = None
+    shape: list[int] | None = None
+    written_at: list[Frame] = field(default_factory=list)
+    """The traced in-place write that fits the error's shape."""
+    written_by_optimizer: bool = False
+    earlier_backward: list[Frame] = field(default_factory=list)
+    backward_in_same_step: bool = False
+    stale: list[str] = field(default_factory=list)
+    """Variables whose graph dates from an earlier step and is part of this one's."""
+
+
+@dataclass
+class End:
+    """The process reached its normal exit."""
+
+    steps: int
+    time: float

@@ -1,0 +1,195 @@
+"""Tier 4: traces the user's lines for a step or two, to see at which one a suspect gains memory."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from .._record.events import Frame
+from .._record.holder_events import Link
+from . import internals
+from .census.graphs import inputs, top_node
+from .census.references import kind_of
+from .census.roots import resolve
+from .census.strays import cycle_through
+from .frames import MISSING, is_user_file, local_values, outward, reraise_without_probe, user_stack
+from .gauges import Gauge, measure
+
+# Nodes visited here keep a wrapper, which deepens the stack when their graph is freed.
+_MOST_NODES_FOR_A_LINE = 24
+_MOST_CHANGES = 12
+_MOST_CYCLE_TESTS = 2000
+
+
+class Watch:
+    """Scores the lines at which one suspect changes."""
+
+    def __init__(self, suspect: int) -> None:
+        self.suspect = suspect
+        self.best: tuple[int, list[Frame]] = (0, [])
+
+    def gain(self, frame: FrameType) -> int:
+        """How much it gained since the last call."""
+        raise NotImplementedError
+
+
+class SizeWatch(Watch):
+    def __init__(self, gauge: Gauge) -> None:
+        super().__init__(gauge.id)
+        self._gauge = gauge
+        self._size: int | None = None
+
+    def gain(self, frame: FrameType) -> int:
+        thing = resolve(self._gauge.path, frame)
+        if thing is MISSING:
+            return 0
+        size = measure(self._gauge.kind, thing)
+        earlier = self._size
+        if size is None:
+            self._size = id(thing)
+            return earlier is not None and earlier != id(thing)
+        self._size = size
+        return 0 if earlier is None else size - earlier
+
+
+class ChainWatch(Watch):
+    """A line counts by the nodes that it adds: `mul_(0.9)` adds one, and brings in nothing."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        super().__init__(gauge.id)
+        self._gauge = gauge
+        self._oldest = internals.next_node_number()
+        self._value: tuple[int, int] | None = None
+        self._top = -1
+        self._changes = 0
+
+    def gain(self, frame: FrameType) -> int:
+        tensor = resolve(self._gauge.path, frame)
+        if not kind_of(tensor).is_tensor or self._changes > _MOST_CHANGES:
+            return 0
+        earlier, self._value = self._value, (id(tensor), internals.version(tensor))
+        if earlier == self._value or (node := top_node(tensor)) is None:
+            return 0
+        self._changes += 1
+        old_top, self._top = self._top, internals.node_number(node)
+        seen: set[int] = set()
+        stack = [node] if earlier is not None else []
+        while stack and len(seen) < _MOST_NODES_FOR_A_LINE:
+            number = internals.node_number(node := stack.pop())
+            if number != old_top and self._oldest <= number < internals.AGELESS:
+                stack += () if number in seen else inputs(node)
+                seen.add(number)
+        return len(seen)
+
+
+class CycleWatch(Watch):
+    """The line after which a variable is first part of a cycle like the one the census found."""
+
+    def __init__(self, suspect: int, cycle: list[Link]) -> None:
+        super().__init__(suspect)
+        self._types = {link.type for link in cycle}
+        self._closed: set[int] = set()
+        self._tests = 0
+
+    def gain(self, frame: FrameType) -> int:
+        closed = False
+        for _, value in local_values(frame) or list(frame.f_globals.items()):
+            if type(value).__name__ in self._types and self._tests < _MOST_CYCLE_TESTS:
+                self._tests += 1
+                trail = cycle_through(value)
+                if {type(thing).__name__ for _, thing in trail} != self._types:
+                    self._closed.discard(id(value))
+                elif id(value) not in self._closed:
+                    self._closed.add(id(value))
+                    closed = True
+        return closed
+
+
+class LineTracer:
+    """Uses `sys.settrace`, or `sys.setprofile` where a debugger or a coverage tool has that."""
+
+    def __init__(self, fail: Callable[[Exception], None]) -> None:
+        self.watches: list[Watch] = []
+        self.is_paused = False
+        self._fail = fail
+        self._running: dict[int, list[Frame]] = {}
+        """For each thread, the stack of the line that it began last."""
+
+    def attach(self, frame: FrameType) -> bool:
+        """Start on this thread, if not yet started. False if another tool has both hooks."""
+        if sys.gettrace() == self._on_call or sys.getprofile() == self._on_profile:
+            return True
+        if sys.gettrace() is None:
+            for each in outward(frame):
+                if is_user_file(each.f_code.co_filename):
+                    each.f_trace = self._on_line
+            sys.settrace(self._on_call)
+        elif sys.getprofile() is None:
+            sys.setprofile(self._on_profile)
+        else:
+            return False
+        self._running[threading.get_ident()] = []
+        self.look(frame, frame)
+        return True
+
+    def detach(self, frame: FrameType | None) -> None:
+        if self._running.pop(threading.get_ident(), None) is None:
+            return
+        if sys.getprofile() == self._on_profile:
+            sys.setprofile(None)
+        if sys.gettrace() == self._on_call:
+            sys.settrace(None)
+            for each in outward(frame):
+                if each.f_trace == self._on_line:
+                    each.f_trace = None
+                    if sys.version_info < (3, 11) and local_values(each):
+                        each.f_locals.clear()  # Tracing left a snapshot of the variables.
+
+    def look(self, frame: FrameType, next_frame: FrameType | None) -> None:
+        """Charge any gain to the line that was running, and note that `next_frame` runs now."""
+        thread = threading.get_ident()
+        stack = self._running.get(thread)
+        with internals.no_overrides():
+            for watch in self.watches:
+                gain = watch.gain(frame)
+                if stack and gain > watch.best[0]:
+                    watch.best = (gain, stack)
+        if stack is not None:
+            self._running[thread] = user_stack(next_frame)
+
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self.watches and is_user_file(frame.f_code.co_filename):
+            self._safely_look(frame.f_back or frame, frame)
+            return self._on_line
+        return None
+
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self.watches:
+            self._safely_look(frame, frame.f_back if event == "return" else frame)
+        return None
+
+    def _on_profile(self, frame: FrameType, event: str, argument: object) -> None:
+        """Calls pin a gain to its line. An assignment shows only at the next call, too late."""
+        if self.watches and is_user_file(frame.f_code.co_filename):
+            running = self._running.get(threading.get_ident())
+            if running and running[-1].line != frame.f_lineno:
+                self._running[threading.get_ident()] = []
+            self._safely_look(frame, frame)
+
+    def _safely_look(self, frame: FrameType, next_frame: FrameType | None) -> None:
+        try:
+            try:
+                if not self.is_paused and not internals.in_transform():
+                    self.look(frame, next_frame)
+            except Exception as error:
+                self._fail(error)
+        except BaseException as error:
+            reraise_without_probe(error)
+            raise
+
+
+for _callback in (LineTracer._on_call, LineTracer._on_line, LineTracer._on_profile):
+    internals.hide_from_compiler(_callback)

@@ -1,0 +1,70 @@
+"""Put on PYTHONPATH by `unleak run`. Arms the probe once torch has been imported.
+
+Every Python that the command starts runs this file, whatever its version or environment, so it
+imports next to nothing and then takes itself out of sight.
+"""
+
+import os
+import sys
+
+_BOOT = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.dirname(os.path.dirname(_BOOT))
+_OLDEST_PYTHON = (3, 10)
+
+
+class _TorchFinder:
+    """Has `_arm` run after torch's import, without a frame of its own around that import."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name != "torch":
+            return None
+        for finder in sys.meta_path:
+            find = getattr(finder, "find_spec", None)
+            spec = find(name, path, target) if find and finder is not self else None
+            if spec is not None:
+                spec.__class__ = _spec_that_arms(type(spec), self)
+                return spec
+        return None
+
+
+def _spec_that_arms(plain: type, finder: object) -> type:
+    # importlib sets `_initializing` to False as the last act of an import.
+    def notice(spec: object, name: str, value: object) -> None:
+        object.__setattr__(spec, name, value)
+        if name == "_initializing" and not value and "torch" in sys.modules:
+            object.__setattr__(spec, "__class__", plain)
+            sys.meta_path[:] = [other for other in sys.meta_path if other is not finder]
+            _arm()
+
+    return type(plain.__name__, (plain,), {"__setattr__": notice})
+
+
+def _arm() -> None:
+    try:
+        if sys.version_info < _OLDEST_PYTHON:
+            raise RuntimeError("it needs Python 3.10 or later")
+        import importlib.util
+
+        if "unleak" not in sys.modules:
+            # By path: the command's Python may be an environment that lacks unleak.
+            spec = importlib.util.spec_from_file_location(
+                "unleak", os.path.join(_PACKAGE, "__init__.py")
+            )
+            assert spec is not None and spec.loader is not None
+            sys.modules["unleak"] = package = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(package)
+        importlib.import_module("unleak._probe.arming").arm()
+    except Exception as error:
+        sys.stderr.write("unleak: switched off (" + str(error) + "). The program goes on.\n")
+
+
+def _run_next_sitecustomize() -> None:
+    """Run the file that this one shadows. If there is none, `site` ignores the ImportError."""
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _BOOT]
+    del sys.modules["sitecustomize"]
+    __import__("sitecustomize")
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, _TorchFinder())  # type: ignore[arg-type]
+    _run_next_sitecustomize()

@@ -1,0 +1,129 @@
+"""Walks on from tensors through `grad_fn`, to the nodes and the tensors saved for backward."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .. import internals
+from . import payloads
+from .references import attributes, kind_of
+from .tree import Branch, Trait, Tree
+
+# A view's node may be made just after the node that uses it.
+_NUMBERING_SLACK = 16
+_OPAQUE = ("CopySlices", "CppFunction")
+
+
+class Allowance:
+    """How much more a walk may do: until a time on the CPU clock, and so many nodes."""
+
+    def __init__(self, deadline: float, nodes: int) -> None:
+        self.deadline, self.nodes = deadline, nodes
+
+    def spend(self) -> bool:
+        self.nodes -= 1
+        if self.nodes % 512 == 0 and time.process_time() > self.deadline:
+            self.nodes = 0
+        return self.nodes > 0
+
+
+def top_node(thing: Any) -> Any:
+    if kind_of(thing).is_node:
+        return thing
+    try:
+        return thing.grad_fn
+    except RuntimeError:  # A view whose base was then modified in a way autograd forbids.
+        return None
+
+
+def top_number(thing: Any) -> int:
+    node = top_node(thing)
+    return -1 if node is None else internals.node_number(node)
+
+
+def inputs(node: Any) -> Iterator[Any]:
+    return (each for each, _ in node.next_functions if each is not None)
+
+
+def reaches(node: Any, number: int, allowance: Allowance) -> bool:
+    """Whether the graph below `node` includes the node with that sequence number."""
+    seen, stack = {id(node): node}, [node]
+    while stack and allowance.spend():
+        below = [(internals.node_number(each), each) for each in inputs(stack.pop())]
+        for age, each in sorted(below, key=lambda pair: -pair[0]):
+            if age == number:
+                return True
+            if number - _NUMBERING_SLACK < age < internals.AGELESS and id(each) not in seen:
+                seen[id(each)] = each
+                stack.append(each)
+    return False
+
+
+class GraphWalk:
+    def __init__(self, tree: Tree, allowance: Allowance) -> None:
+        self._tree, self._allowance = tree, allowance
+        self._owners: dict[int, tuple[Any, Branch]] = {}
+
+    def claim_all(self, first: set[int]) -> None:
+        """The branches whose ids are in `first` go first, and then the oldest graphs.
+
+        So a variable that merely reaches an old graph, as `loss` does, gets only its newest part.
+        """
+        while self._tree.attached:
+            waiting, self._tree.attached = self._tree.attached, []
+            waiting.sort(key=lambda each: (id(each) not in first, top_number(each.thing)))
+            for branch in waiting:
+                self._claim(branch)
+            self._tree.grow(self._allowance.deadline)
+
+    def _claim(self, branch: Branch) -> None:
+        stack = [top_node(branch.thing)]
+        while stack:
+            node = stack.pop()
+            if node is None or internals.node_number(node) == internals.AGELESS:
+                self._claim_leaf(node, branch)
+            elif known := self._owners.get(id(node)):
+                self._tree.note_overlap(known[1], branch, graph=True)
+            elif self._allowance.spend():
+                self._owners[id(node)] = (node, branch)
+                branch.nodes += branch.weight
+                stack += self._claim_saved(node, branch)
+                stack += inputs(node)
+            else:
+                branch.traits |= Trait.PARTIAL
+                self._tree.cut_short = True
+                return
+
+    def _claim_leaf(self, node: Any, branch: Branch) -> None:
+        """An input that requires grad is kept, with its gradient, even after backward."""
+        leaf = getattr(node, "variable", None)
+        if leaf is not None and id(leaf) not in self._tree.seen:
+            for tensor in (leaf, leaf.grad):
+                for block in payloads.blocks(tensor):
+                    self._tree.claim(block, branch)
+
+    def _claim_saved(self, node: Any, branch: Branch) -> list[Any]:
+        """Returns the further graphs that the saved tensors hold."""
+        further = []
+        others = [*attributes(node)] if kind_of(node).state else []
+        if type(node).__name__ in _OPAQUE:
+            branch.traits |= Trait.OPAQUE
+        saved = internals.saved_values(node)
+        if saved and all(value is None for value in saved):
+            branch.traits |= Trait.BACKPROPAGATED
+        for value in saved:
+            if kind_of(value).is_tensor:
+                for block in payloads.blocks(value):
+                    self._tree.claim(block, branch)
+                if not value.is_leaf and top_number(value) > internals.node_number(node):
+                    further.append(top_node(value))
+                    branch.traits |= Trait.SELF_SAVING
+            elif value is not None:
+                others.append((("inside", 0), value))
+        if others:
+            opens, branch.opens = branch.opens, False
+            self._tree.adopt(branch, others)
+            branch.opens = opens
+        return further

@@ -1,0 +1,149 @@
+"""Compares a tree with the last census's, path by path, and picks the places that grew."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..._record.holder_events import SuspectKind
+from .references import kind_of
+from .tree import Branch, Trait, Tree
+
+_MOST_SUSPECTS = 24
+_KEPT_APART = 3
+_FEWEST_PYTHON_BYTES = 2048
+_NODE_BYTES = 570
+
+
+class Amounts(NamedTuple):
+    size: int = 0
+    entries: int = 0
+    bytes: int = 0
+    nodes: int = 0
+    python: int = 0
+    shared: int = 0
+
+    @classmethod
+    def of(cls, branch: Branch) -> Amounts:
+        totals = (branch.entries, branch.bytes, branch.nodes, branch.python, branch.shared)
+        return cls(branch.size, *map(round, totals))
+
+    def plus(self, other: Amounts, sign: int = 1) -> Amounts:
+        return Amounts(*(a + sign * b for a, b in zip(self, other, strict=True)))
+
+    @property
+    def weight(self) -> int:
+        return self.bytes + self.nodes * _NODE_BYTES + self.python
+
+
+@dataclass
+class Grown:
+    branch: Branch
+    kind: SuspectKind
+    gain: Amounts
+    total: Amounts
+    copies: list[Branch] = field(default_factory=list)
+
+
+def tabulate(tree: Tree) -> dict[int, tuple[int, ...]]:
+    return {
+        branch.key: tuple(Amounts.of(branch))
+        for branch in tree.branches
+        if branch.key is not None and not branch.traits & Trait.PARTIAL
+    }
+
+
+def find_growth(
+    tree: Tree, before: dict[int, tuple[int, ...]], carriers: set[int], known: set[int]
+) -> list[Grown]:
+    """`carriers` are ids of branches; `known` are the keys of the suspects so far."""
+    found: dict[Branch, Grown] = {}
+    for branch in tree.branches:
+        is_group = branch.step[0] in ("garbage", "unreachable")
+        if branch.key is None or (branch.key not in before and not is_group):
+            continue
+        total = Amounts.of(branch)
+        gain = total.plus(Amounts(*before.get(branch.key, total)), -1)
+        kind = _kind_of_growth(branch, gain, id(branch) in carriers)
+        above = [found[each] for each in branch.lineage()[:-1] if each in found] if kind else []
+        if kind is None or any(each.kind == "links" for each in above):
+            continue
+        if above and kind != "length" and kind_of(branch.parent and branch.parent.thing).container:
+            continue
+        found[branch] = Grown(branch, kind, gain, total)
+        if above:
+            inner = gain._replace(size=0)
+            above[-1].gain = above[-1].gain.plus(inner, -1)
+            above[-1].total = above[-1].total.plus(total._replace(size=0), -1)
+    sharing = {each for pair in shared_between(tree, found) for each in pair}
+    worthy = [each for each in found.values() if each.branch in sharing or _matters(each)]
+    worthy.sort(key=lambda each: (each.branch.key not in known, -each.gain.weight))
+    return _folded(worthy)[:_MOST_SUSPECTS]
+
+
+def holder_of(branch: Branch | None, holders: dict[Branch, Grown]) -> Grown | None:
+    while branch is not None and branch not in holders:
+        branch = branch.parent
+    return holders[branch] if branch is not None else None
+
+
+def shared_between(tree: Tree, holders: dict[Branch, Grown]) -> list[tuple[Branch, Branch]]:
+    """Pairs that hold one graph, or of which the second holds nothing but the first's tensors."""
+    counts: dict[tuple[Branch, Branch], int] = defaultdict(int)
+    for owner, other, is_graph in tree.overlaps if len(holders) > 1 else ():
+        first, second = holder_of(owner, holders), holder_of(other, holders)
+        if first and second and first is not second and (first.gain.bytes or first.gain.nodes):
+            if is_graph or (owner.bytes and second.gain.bytes * 4 < first.gain.bytes):
+                counts[first.branch, second.branch] += 2 if second.kind == "chain" else 1
+    return [pair for pair, count in counts.items() if count > 1]
+
+
+def _kind_of_growth(branch: Branch, gain: Amounts, is_carrier: bool) -> SuspectKind | None:
+    kind = kind_of(branch.thing)
+    if branch.parent is None:
+        if branch.step[0] in ("garbage", "unreachable") and branch.size > 1:
+            return "garbage" if branch.step[0] == "garbage" else "unreachable"
+        return None
+    if is_carrier:
+        return "chain"
+    if kind.is_tensor or kind.is_array:
+        return "storage" if 0 < gain.size < branch.size else None
+    if branch.heads_chain and gain.python > 0:
+        return "links"
+    if gain.size > (0 if kind.container else 1):
+        return "length"
+    return "nested" if not branch.opens and gain.entries > 0 and not gain.size else None
+
+
+def _matters(grown: Grown) -> bool:
+    if grown.kind in ("garbage", "unreachable"):
+        return bool(grown.total.bytes or grown.total.nodes or grown.total.python > 1 << 20)
+    if grown.kind in ("chain", "storage") or grown.gain.bytes > 0 or grown.gain.nodes > 0:
+        return True
+    if grown.branch.traits & Trait.PARTIAL:
+        return bool(grown.branch.traits & (Trait.TENSOR | Trait.ARRAY))
+    holds_hooks = str(grown.branch.step[1]).endswith("_hooks")
+    return holds_hooks or grown.gain.python >= _FEWEST_PYTHON_BYTES * grown.gain.size**0.5
+
+
+def _folded(found: list[Grown]) -> list[Grown]:
+    """The same attribute of a hundred layers is one suspect."""
+    by_shape: dict[tuple[object, ...], list[Grown]] = defaultdict(list)
+    for grown in found:
+        branch = grown.branch
+        name = branch.step[1] if branch.step[0] in ("attribute", "name") else branch.step[0]
+        owner = type(branch.parent.thing) if branch.parent else branch.step
+        by_shape[grown.kind, id(owner) if branch.parent else owner, name].append(grown)
+    kept = []
+    for alike in by_shape.values():
+        if len(alike) <= _KEPT_APART:
+            kept += alike
+            continue
+        first = alike[0]
+        for other in alike[1:]:
+            first.gain = first.gain.plus(other.gain._replace(size=0, entries=0))
+            first.total = first.total.plus(other.total._replace(size=0, entries=0))
+            first.copies.append(other.branch)
+        kept.append(first)
+    return kept

@@ -1,0 +1,88 @@
+"""Where a census starts, and how a path that it found is followed again later."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from ..._record.holder_events import Link
+from ..frames import MISSING, OWN_FOLDER, is_user_file, local_value, local_values, outward, place
+from .references import Reference, Step, follow, is_user_module, state_of
+
+Path = tuple[Step, ...]
+_MOST_THREADS = 64
+
+
+@dataclass
+class Root:
+    step: Step
+    link: Link
+    variables: list[Reference]
+    owner: object
+    """The frame or module itself."""
+
+
+def gather(frame: FrameType | None, finished: Iterable[FrameType] = ()) -> list[Root]:
+    """Longest-lived first, so that a holder gets the name under which it can always be found."""
+    frames = [*reversed(list(outward(frame))), *finished, *_other_threads_frames()]
+    frames = [each for each in frames if not each.f_code.co_filename.startswith(OWN_FOLDER)]
+    modules = [
+        module_root(name, module)
+        for name, module in list(sys.modules.items())
+        if name == "__main__" or (name != "__mp_main__" and is_user_module(module))
+    ]
+    modules.sort(key=lambda root: root.link.name != "__main__")
+    own = [each for each in frames if is_user_file(each.f_code.co_filename)]
+    library = [each for each in frames if not is_user_file(each.f_code.co_filename)]
+    return [*modules[:1], *map(_frame_root, own), *modules[1:], *map(_frame_root, library)]
+
+
+def module_root(name: str, module: object) -> Root:
+    variables = [
+        (("attribute", key), value)
+        for key, value in list(state_of(module).items())
+        if type(key) is str and not key.startswith("__")
+    ]
+    return Root(("module", name), Link("module", name, "module"), variables, module)
+
+
+def resolve(path: Path, frame: FrameType | None) -> Any:
+    """The object at `path` now, or MISSING."""
+    (how, name), *steps = path
+    thing = MISSING
+    if how == "module":
+        thing = sys.modules.get(name, MISSING)
+    elif how == "frame" and steps:
+        variable = steps.pop(0)[1]
+        for frames in (reversed(list(outward(frame))), _other_threads_frames()):
+            values = (local_value(each, variable) for each in frames if _key(each) == name)
+            if (thing := next(values, MISSING)) is not MISSING:
+                break
+    for step in steps:
+        if thing is not MISSING:
+            thing = follow(thing, step)
+    return thing
+
+
+def _key(frame: FrameType) -> tuple[str, int, str]:
+    code = frame.f_code
+    return code.co_filename, code.co_firstlineno, code.co_name
+
+
+def _frame_root(frame: FrameType) -> Root:
+    where = place(frame.f_code, frame.f_lineno)
+    link = Link("frame", where.function, "frame")
+    link.defined = where if is_user_file(frame.f_code.co_filename) else None
+    variables = [(("name", name), value) for name, value in local_values(frame)]
+    return Root(("frame", _key(frame)), link, variables, frame)
+
+
+def _other_threads_frames() -> Iterator[FrameType]:
+    tops = sys._current_frames()
+    del tops[threading.get_ident()]
+    for _, top in sorted(tops.items())[:_MOST_THREADS]:
+        yield from reversed(list(outward(top)))

@@ -1,0 +1,47 @@
+"""Runs a survey in a child process where it can, and within tight bounds where it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..._record.events import Blind
+from .. import internals, isolation
+from .survey import Order, Survey
+
+T = TypeVar("T")
+# Each node visited in the program's own process deepens the stack when its graph is freed.
+# About 50,000 overflow it.
+_NODES_IN_PROCESS = 12_000
+_UNLIMITED = 1 << 40
+
+
+class CensusRunner:
+    def __init__(self, write: Callable[[object], None]) -> None:
+        self._write = write
+        self._nodes_left = _NODES_IN_PROCESS
+        self._losses = 0
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._losses >= 3
+
+    def run(self, order: Order, read: Callable[[Survey], T]) -> T | None:
+        """`read` turns the survey into something small that can be pickled."""
+        with internals.unobserved():
+            try:
+                order.most_nodes = _UNLIMITED
+                return isolation.in_child(lambda: read(Survey(order)))
+            except isolation.CensusLost as reason:
+                self._losses += 1
+                self._write(Blind(f"one census of the holders ({reason})"))
+                return None
+            except isolation.ForkRefused as reason:
+                self._write(Blind(f"large graphs beyond their newest nodes ({reason})"))
+            order.most_nodes = self._nodes_left // 2 + 1
+            survey = Survey(order)
+            try:
+                return read(survey)
+            finally:
+                self._nodes_left -= order.most_nodes - max(survey.allowance.nodes, 0) - 1
+                survey.tree.forget()

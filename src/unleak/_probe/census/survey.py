@@ -1,0 +1,290 @@
+"""One census from start to end. It usually runs in a forked child, and returns little."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._record.holder_events import Gain, Link, SuspectKind
+from ..frames import MISSING
+from ..trace.ledger import Ledger
+from . import contents, growth, strays
+from .graphs import Allowance, GraphWalk, reaches, top_node, top_number
+from .growth import Grown
+from .payloads import Block
+from .references import entries, follow, kind_of, state_of
+from .roots import Path, Root, module_root, resolve
+from .tree import Branch, Trait, Tree
+
+_PYTHON_SECONDS = 0.45
+_GRAPH_SECONDS = 0.45
+_MANY_STRAYS = 8
+
+
+@dataclass
+class Order:
+    roots: list[Root]
+    ledger: Ledger
+    step: int = 0
+    memory: bytes | None = None
+    """What the last census at this site left for the next."""
+    steps_since: int = 0
+    rise: int = 0
+    """How much the counters have risen since then."""
+    known: set[int] = field(default_factory=set)
+    library_paths: list[Path] = field(default_factory=list)
+    may_go_deep: bool = True
+    most_nodes: int = 0
+
+
+@dataclass
+class Finding:
+    key: int
+    kind: SuspectKind
+    path: Path
+    links: list[Link]
+    bound: int | None
+    gain: Gain
+    """Its `shares_with` holds keys, which the caller turns into suspects' ids."""
+
+
+@dataclass
+class Result:
+    memory: bytes
+    findings: list[Finding]
+    storage_bytes: dict[str, int]
+    library_paths: list[Path]
+    unexplained: bool
+    deep: bool
+    cut_short: bool
+    largest_objects: tuple[list[Link], int]
+
+
+@dataclass
+class Memory:
+    amounts: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    tops: dict[int, int] = field(default_factory=dict)
+    """The sequence number of each tensor's newest node."""
+    addresses: set[int] = field(default_factory=set)
+    weight: int = 0
+    lengths: dict[int, int] | None = None
+    strays: int | None = None
+    stay_deep: bool = False
+
+
+class Survey:
+    def __init__(self, order: Order) -> None:
+        self.order, self.tree = order, Tree()
+        self.before = Memory(**marshal.loads(order.memory)) if order.memory else Memory()
+        self.carriers: set[int] = set()
+        self._now = Memory()
+        self._cycles: dict[Branch, list[Link]] = {}
+        self._new_paths: list[Path] = []
+        self._walk_roots()
+        self.allowance = Allowance(time.process_time() + _GRAPH_SECONDS, order.most_nodes)
+        self._find_carriers()
+        self._graphs = GraphWalk(self.tree, self.allowance)
+        self._graphs.claim_all(self.carriers)
+
+    def compare(self) -> Result:
+        unexplained = self._is_unexplained()
+        deep = self.order.may_go_deep and (unexplained or self.before.stay_deep) and self._widen()
+        self.tree.add_up()
+        grown = growth.find_growth(self.tree, self.before.amounts, self.carriers, self.order.known)
+        findings = self._describe(grown) if self.order.memory else []
+        self._now.amounts = growth.tabulate(self.tree)
+        self._now.addresses = set(self.tree.owners)
+        self._now.stay_deep = any(each.links[0].kind == "native" for each in findings)
+        by_device: dict[str, int] = defaultdict(int)
+        for block, owner in self.tree.owners.values():
+            by_device[block.device] += round(block.bytes * owner.weight)
+        return Result(
+            marshal.dumps(vars(self._now)),
+            findings,
+            dict(by_device),
+            self._new_paths,
+            unexplained and not self._now.stay_deep,
+            deep,
+            self.tree.cut_short,
+            self._largest_objects(),
+        )
+
+    def _walk_roots(self) -> None:
+        deadline = time.process_time() + _PYTHON_SECONDS
+        planted = [(self.tree.plant(root), root) for root in self.order.roots]
+        for branch, root in planted:
+            self.tree.adopt(branch, root.variables)
+            # One crowded root must leave time for the others.
+            now = time.process_time()
+            self.tree.grow(now + max((deadline - now) * 0.7, 0.005))
+        for path in self.order.library_paths:
+            self._walk_library_path(path)
+
+    def _walk_library_path(self, path: Path) -> None:
+        thing = resolve(path[:1], None)
+        if thing is MISSING or resolve(path, None) is MISSING:
+            return
+        branch = self.tree.seen.get(id(thing)) or self.tree.plant(module_root(path[0][1], thing))
+        for step in path[1:-1]:
+            thing = follow(thing, step)
+            branch = self.tree.seen.get(id(thing)) or self.tree.attach(thing, branch, step)
+        self.tree.adopt(branch, [(path[-1], follow(thing, path[-1]))])
+        self.tree.grow(time.process_time() + _PYTHON_SECONDS / 2)
+
+    def _find_carriers(self) -> None:
+        """A carrier's graph includes the one it had at the last census."""
+        for branch in self.tree.attached:
+            if branch.key is not None:
+                top = self._now.tops[branch.key] = top_number(branch.thing)
+                earlier = self.before.tops.get(branch.key, top)
+                if 0 <= earlier < top and reaches(top_node(branch.thing), earlier, self.allowance):
+                    self.carriers.add(id(branch))
+
+    def _is_unexplained(self) -> bool:
+        """Whether the counters rose by much more than all that the roots reach."""
+        self._now.weight = sum(growth.Amounts.of(branch).weight for branch in self.tree.branches)
+        explained = self._now.weight - self.before.weight
+        return self.order.rise > max(2 * explained, 0) and not self.tree.cut_short
+
+    def _widen(self) -> bool:
+        """Look over the whole heap. True if that gave cause to search it for holders."""
+        objects = gc.get_objects()
+        lost = (
+            []
+            if self.tree.sampled and self._sampled_grew()
+            else strays.stray_tensors(objects, self.tree)
+        )
+        lengths = self._now.lengths = strays.container_lengths(objects)
+        self._now.strays = len(lost)
+        earlier = self.before.lengths or {}
+        least = max(self.order.steps_since // 2, 2)
+        longer = {
+            key
+            for key, count in lengths.items() - earlier.items()
+            if count - earlier.get(key, count) >= least and key not in self.tree.seen
+        }
+        expected = _MANY_STRAYS - 2 if self.before.strays is None else self.before.strays
+        if not (longer or len(lost) >= expected + 2 or self.before.stay_deep):
+            return False
+        reachable = strays.Reachability(self.order.roots)
+        if targets := longer & reachable.ids:
+            self._new_paths = reachable.library_paths(targets)
+        for path in self._new_paths:
+            self._walk_library_path(path)
+        lost_ids = set(map(id, lost))
+        del lost
+        garbage, held = strays.split_unreachable(objects, reachable.ids | self.tree.seen.keys())
+        self.allowance.deadline = time.process_time() + _GRAPH_SECONDS
+        groups = strays.Groups(self.tree, self.allowance.deadline)
+        groups.add_garbage(garbage)
+        groups.add_native_roots(held)
+        self._graphs.claim_all(set())
+        unreached = lost_ids - reachable.ids
+        groups.add_strays([each for each in objects if id(each) in unreached])
+        self._graphs.claim_all(set())
+        if (step := self._traced_step()) is not None:
+            groups.add_survivors(self.order.ledger, step)
+        self._cycles = groups.cycles
+        return True
+
+    def _sampled_grew(self) -> bool:
+        """The skipped entries of a long container would pass for strays."""
+        return any(
+            branch.size > max(self.before.amounts.get(branch.key or 0, (0,))[0], 3000)
+            for branch in self.tree.branches
+            if kind_of(branch.thing).container
+        )
+
+    def _traced_step(self) -> int | None:
+        """The latest traced step old enough that no variable still has its values by chance."""
+        steps = [step for step in self.order.ledger.whole_steps if step < self.order.step - 1]
+        return max(steps, default=None)
+
+    def _describe(self, found: list[Grown]) -> list[Finding]:
+        holders = {branch: each for each in found for branch in (each.branch, *each.copies)}
+        blocks: dict[Branch, list[Block]] = defaultdict(list)
+        for block, owner in self.tree.owners.values() if found else ():
+            if holder := growth.holder_of(owner, holders):
+                blocks[holder.branch].append(block)
+        pairs = growth.shared_between(self.tree, holders)
+        findings = []
+        for grown in found:
+            branch = grown.branch
+            if self._only_moved(grown, blocks[branch]):
+                continue
+            gain = self._gain(grown, blocks[branch])
+            gain.shares_with = [first.key or 0 for first, second in pairs if second is branch]
+            links = self._cycles.get(branch) or branch.links()
+            findings.append(
+                Finding(branch.key or 0, grown.kind, branch.path(), links, _bound(branch), gain)
+            )
+        return findings
+
+    def _only_moved(self, grown: Grown, blocks: list[Block]) -> bool:
+        """Tensors that were already there have changed hands, and the total has not risen."""
+        risen = self._now.weight - self.before.weight
+        old = all(block.address in self.before.addresses for block in blocks)
+        return grown.kind == "length" and old and risen * 2 < grown.gain.bytes > 0
+
+    def _gain(self, grown: Grown, blocks: list[Block]) -> Gain:
+        branch, ledger, step = grown.branch, self.order.ledger, self._traced_step()
+        delta, total = grown.gain, grown.total
+        by_entries = grown.kind in ("nested", "links")
+        gain = Gain(0, 0, delta.entries if by_entries else delta.size, delta.bytes, delta.nodes)
+        gain.python_bytes, gain.shared_storages = delta.python, delta.shared
+        gain.total_size = total.entries if by_entries else total.size
+        gain.total_bytes, gain.total_nodes = total.bytes, total.nodes
+        gain.total_python_bytes = total.python
+        gain.shown_bytes = round(sum(each.shown for each in (branch, *grown.copies)))
+        gain.copies, gain.partial = 1 + len(grown.copies), bool(branch.traits & Trait.PARTIAL)
+        gain.traits = [str(trait.name).lower() for trait in Trait if branch.traits & trait]
+        if branch.traits & Trait.OPAQUE and step is not None:
+            blocks = blocks + strays.unowned_survivors(ledger, self.tree, step)
+        made = [(block, ledger.entries.get(block.ledger_key)) for block in blocks]
+        if step is not None:
+            gain.traced_bytes = sum(b.bytes for b, entry in made if entry and entry.step == step)
+        gain.device = max(blocks, key=lambda block: block.bytes).device if blocks else "cpu"
+        gain.contents = contents.summarize(blocks, ledger, self.tree, step)
+        if kind_of(branch.thing).is_tensor:
+            entry = ledger.find(branch.thing)
+            gain.made_at = entry.origin.stack if entry else []
+            gain.traits += ["scalar"] * (branch.thing.dim() == 0)
+        elif branch.thing is not None:
+            self._add_items(gain, branch.thing)
+        return gain
+
+    def _add_items(self, gain: Gain, holder: Any) -> None:
+        items = contents.newest_payloads(holder)
+        attached = [(p, each) for p, each in items if kind_of(each).is_tensor and not each.is_leaf]
+        pinning = [(path, each) for path, each in items if contents.pins_storage(each)]
+        at_fault = attached or pinning or items
+        gain.items = [path for path, _ in at_fault]
+        gain.traits += ["pinning"] * bool(pinning)
+        if at_fault and all(kind_of(e).is_tensor and e.dim() == 0 for _, e in at_fault):
+            gain.traits.append("scalar")
+
+    def _largest_objects(self) -> tuple[list[Link], int]:
+        named = [b for b in self.tree.branches if b.key is not None and kind_of(b.thing).container]
+        largest = max(named, key=lambda branch: branch.python + branch.depth * 4096, default=None)
+        if largest is None or largest.python < 1 << 20:
+            return [], 0
+        return largest.links(), round(largest.python)
+
+
+def _bound(branch: Branch) -> int | None:
+    """The capacity that a container, or the cache that it belongs to, states."""
+    thing, owner = branch.thing, branch.parent.thing if branch.parent else None
+    container = kind_of(thing).container
+    if container is not None and container.__name__ == "deque":
+        return container.maxlen.__get__(thing)  # type: ignore[no-any-return]
+    if type(owner).__name__ == "_lru_cache_wrapper":
+        return owner.cache_info().maxsize  # type: ignore[union-attr, no-any-return]
+    if container is list and not branch.opens:
+        if any(value is None for _, value in entries(thing, branch.size - 1)):
+            return branch.size
+    limit = state_of(owner).get("maxsize")
+    return limit if type(limit) is int and limit > 0 else None

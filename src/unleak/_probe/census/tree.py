@@ -1,0 +1,274 @@
+"""Gives every object one owner, so that each storage is counted once and has one path."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import sys
+import time
+import types
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..._record.holder_events import Link
+from ..frames import is_user_file, place
+from . import payloads
+from .payloads import Block
+from .references import (
+    ATOMS,
+    Reference,
+    Step,
+    attributes,
+    entries,
+    is_user_class,
+    kind_of,
+    length,
+    state_of,
+)
+from .roots import Path, Root
+
+# A longer container is estimated from its first and its last entries.
+_WALKED_WHOLE = 3000
+_FIRST_ENTRIES, _LAST_ENTRIES = 300, 1000
+# The entries of a longer container are not compared one by one.
+_COMPARED_SINGLY = 128
+_COMPARED_SINGLY_IF_CONTAINERS = 8
+_DEEPEST_COMPARED = 32
+_MOST_OVERLAPS = 50_000
+_OWN_PACKAGE = __name__.partition(".")[0] + "._"
+
+
+class Trait(enum.IntFlag):
+    EXCEPTION = enum.auto()
+    FIGURE = enum.auto()
+    IMAGE = enum.auto()
+    ARRAY = enum.auto()
+    TENSOR = enum.auto()
+    BACKPROPAGATED = enum.auto()
+    OPAQUE = enum.auto()
+    SELF_SAVING = enum.auto()
+    PARTIAL = enum.auto()
+
+
+class Branch:
+    """One object. After `Tree.add_up`, the amounts include everything that it owns."""
+
+    __slots__ = (  # noqa: RUF023
+        "thing", "parent", "step", "key", "depth", "weight", "size", "opens", "heads_chain",
+        "entries", "bytes", "shown", "nodes", "python", "shared", "traits", "link",
+    )  # fmt: skip
+
+    def __init__(self, thing: Any, parent: Branch | None, step: Step, weight: float) -> None:
+        self.thing, self.parent, self.step, self.weight = thing, parent, step, weight
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.key: int | None = None
+        """Its path, hashed. None if it is not compared between censuses."""
+        if parent is None or parent.opens:
+            self.key = hash((parent and parent.key, step))
+        self.opens: bool = self.key is not None and self.depth < _DEEPEST_COMPARED
+        self.heads_chain = False
+        self.size = 0
+        self.entries = self.bytes = self.shown = self.nodes = self.python = self.shared = 0.0
+        self.traits = 0
+        self.link: Link | None = None
+
+    def lineage(self) -> list[Branch]:
+        line: list[Branch] = [self]
+        while (parent := line[-1].parent) is not None:
+            line.append(parent)
+        return line[::-1]
+
+    def path(self) -> Path:
+        return tuple(branch.step for branch in self.lineage())
+
+    def links(self) -> list[Link]:
+        return [each.link or describe(each.step, each.thing) for each in self.lineage()]
+
+
+def describe(step: Step, thing: Any) -> Link:
+    how, name = step
+    kind = kind_of(thing)
+    link = Link(how, repr(name)[:80] if how == "key" else str(name), kind.type.__name__)
+    link.user_type = kind.is_user
+    inner = state_of(thing).get("__wrapped__", thing)
+    code = getattr(inner, "__code__", None) if type(inner) is types.FunctionType else None
+    code = inner.f_code if type(inner) is types.FrameType else code
+    if code is not None and is_user_file(code.co_filename):
+        link.defined = place(code, code.co_firstlineno)
+    return link
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.branches: list[Branch] = []
+        self.seen: dict[int, Branch] = {}
+        self.owners: dict[int, tuple[Block, Branch]] = {}
+        """By address."""
+        self.attached: list[Branch] = []
+        """Tensors with a graph, and nodes, whose graphs are still to be walked."""
+        self.overlaps: list[tuple[Branch, Branch, bool]] = []
+        """Owner and second holder, and whether what they share is a graph."""
+        self.cut_short = False
+        self.sampled = False
+        self._queue: deque[Branch] = deque()
+        self._long_atoms: set[int] = set()
+
+    def plant(self, root: Root) -> Branch:
+        branch = self.seen[id(root.owner)] = Branch(None, None, root.step, 1)
+        branch.link = root.link
+        self.branches.append(branch)
+        return branch
+
+    def adopt(self, parent: Branch, found: Iterable[Reference], weight: float = 1) -> None:
+        weight *= parent.weight
+        for step, thing in found:
+            if id(type(thing)) in ATOMS:
+                parent.python += self._atom_bytes(thing) * weight
+            elif (owner := self.seen.get(id(thing))) is not None:
+                if owner.thing is not None and not kind_of(thing).special:
+                    self.note_overlap(owner, parent, graph=False)
+                elif kind_of(thing).is_tensor:
+                    self.note_overlap(owner, parent, graph=not thing.is_leaf)
+            elif _is_followed(thing):
+                self._queue.append(self.attach(thing, parent, step, weight))
+
+    def attach(self, thing: Any, parent: Branch, step: Step, weight: float = 1) -> Branch:
+        branch = self.seen[id(thing)] = Branch(thing, parent, step, weight)
+        self.branches.append(branch)
+        return branch
+
+    def grow(self, deadline: float) -> None:
+        """Walk breadth first from what has been adopted, until `deadline` on the CPU clock."""
+        for count in itertools.count():
+            if not self._queue:
+                return
+            if count % 256 == 255 and time.process_time() > deadline:
+                self.cut_short = True
+                while self._queue:
+                    self._queue.pop().traits |= Trait.PARTIAL
+            else:
+                self.visit(self._queue.popleft())
+
+    def claim(self, block: Block, branch: Branch) -> None:
+        if known := self.owners.get(block.address):
+            self.note_overlap(known[1], branch, graph=False)
+        else:
+            self.owners[block.address] = (block, branch)
+            branch.bytes += block.bytes * branch.weight
+            branch.shared += block.shared * branch.weight
+
+    def note_overlap(self, owner: Branch, other: Branch, *, graph: bool) -> None:
+        if owner is not other and len(self.overlaps) < _MOST_OVERLAPS:
+            self.overlaps.append((owner, other, graph))
+
+    def add_up(self) -> None:
+        for branch in reversed(self.branches):
+            if parent := branch.parent:
+                parent.entries += branch.entries
+                parent.bytes += branch.bytes
+                parent.shown += branch.shown
+                parent.nodes += branch.nodes
+                parent.python += branch.python
+                parent.shared += branch.shared
+                parent.traits |= branch.traits
+
+    def forget(self) -> None:
+        """Let go of the program's objects now, whoever still refers to the tree."""
+        for branch in self.branches:
+            branch.thing = None
+
+    def visit(self, branch: Branch) -> None:
+        thing, kind = branch.thing, kind_of(branch.thing)
+        branch.python += payloads.python_bytes(thing) * branch.weight
+        if kind.is_tensor or kind.is_array:
+            self._visit_payload(branch, kind.is_tensor)
+        else:
+            branch.size = length(thing)
+            branch.entries += branch.size * branch.weight
+            if kind.is_node:
+                self.attached.append(branch)
+            elif not kind.container:
+                branch.traits |= _traits_of(thing)
+        if branch.opens and branch.depth > 3 and not kind.is_module:
+            _find_chain_head(branch)
+        if kind.container and branch.size:
+            self._visit_entries(branch, kind.container)
+        if kind.container is not kind.type:
+            self.adopt(branch, attributes(thing))
+
+    def _visit_payload(self, branch: Branch, is_tensor: bool) -> None:
+        branch.traits |= Trait.TENSOR if is_tensor else Trait.ARRAY
+        for block in payloads.blocks(branch.thing):
+            branch.size += block.bytes
+            self.claim(block, branch)
+        if branch.size:
+            shown = payloads.shown_bytes(branch.thing) * branch.weight
+            # A further view of a storage that a neighbour owns shows more of that storage.
+            branch.shown += min(shown, branch.size * branch.weight)
+        if is_tensor and not branch.thing.is_leaf:
+            self.attached.append(branch)
+
+    def _visit_entries(self, branch: Branch, base: Any) -> None:
+        thing, size = branch.thing, branch.size
+        first = list(itertools.islice(_values(thing, base), _FIRST_ENTRIES))
+        if size <= _FIRST_ENTRIES and base is not dict and _all_numbers(first):
+            branch.python += self._atom_bytes(first[-1]) * size * branch.weight
+            return
+        of_containers = all(kind_of(each).container not in (None, tuple) for each in first[:9])
+        if size > (_COMPARED_SINGLY_IF_CONTAINERS if of_containers else _COMPARED_SINGLY):
+            branch.opens = False
+        if size <= _WALKED_WHOLE:
+            self.adopt(branch, entries(thing))
+        else:
+            self.sampled = True
+            self.adopt(branch, entries(thing, 0, _FIRST_ENTRIES))
+            weight = (size - _FIRST_ENTRIES) / _LAST_ENTRIES
+            self.adopt(branch, entries(thing, size - _LAST_ENTRIES), weight)
+
+    def _atom_bytes(self, atom: Any) -> int:
+        if atom is None or (type(atom) in (int, bool) and -5 <= atom <= 256):
+            return 0
+        size = sys.getsizeof(atom)
+        if size > 40:
+            if id(atom) in self._long_atoms:
+                return 0
+            self._long_atoms.add(id(atom))
+        return size
+
+
+def _values(container: Any, base: Any) -> Iterator[Any]:
+    return iter(dict.values(container) if base is dict else base.__iter__(container))
+
+
+def _all_numbers(values: list[Any]) -> bool:
+    return set(map(id, map(type, values))) <= {id(float), id(int)}
+
+
+def _is_followed(thing: Any) -> bool:
+    kind = type(thing)
+    if issubclass(kind, type):
+        return is_user_class(thing)
+    if issubclass(kind, (types.ModuleType, types.CodeType)):
+        return False
+    module = vars(kind).get("__module__")
+    return not (type(module) is str and module.startswith(_OWN_PACKAGE))
+
+
+def _traits_of(thing: object) -> int:
+    if issubclass(type(thing), (BaseException, types.TracebackType)):
+        return Trait.EXCEPTION
+    if payloads.is_figure(thing):
+        return Trait.FIGURE
+    return Trait.IMAGE if payloads.is_image(thing) else 0
+
+
+def _find_chain_head(branch: Branch) -> None:
+    """In `node.previous.previous.previous`, the holder is `node`."""
+    line = branch.lineage()
+    kind = type(branch.thing)
+    alike = [each for each in line if each.step == branch.step and type(each.thing) is kind]
+    if len(alike) >= 3:
+        branch.opens = False
+        period = alike[1].depth - alike[0].depth
+        line[max(alike[0].depth - period, 1)].heads_chain = True

@@ -1,0 +1,136 @@
+"""Explains the moment at which a run crashes, meets its limit, or is asked what it holds."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Literal
+
+import torch
+
+from .._record.events import Crash
+from .._record.holder_events import Inventory
+from .._record.paths import expression
+from .census.graphs import reaches, top_node, top_number
+from .census.inventory import largest_holders
+from .census.survey import Result, Survey
+from .frames import is_user_file, place
+from .investigation import Investigation
+from .steps import Clock
+
+_UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+_UNITS |= {"KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
+_REQUEST = re.compile(r"(?:ried|nable) to allocate ([\d.]+) ?(bytes|[KMG]i?B)")
+_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|bad_alloc")
+_MODIFIED_SHAPE = re.compile(r"inplace operation: \[\S+ \[([\d, ]*)\]\]")
+
+
+def take_inventory(
+    investigation: Investigation,
+    reason: Literal["asked", "limit", "crash"],
+    frame: FrameType | None,
+    finished: list[FrameType],
+) -> Inventory:
+    order = investigation.order(frame, finished)
+    order.memory = None
+    holders = investigation.runner.run(order, largest_holders)
+    return Inventory(reason, order.step, holders=holders or [])
+
+
+def explain_crash(
+    error: BaseException,
+    investigation: Investigation,
+    clock: Clock,
+    write: Callable[[object], None],
+) -> None:
+    """The exception's traceback still holds every frame, with its variables."""
+    causes = list(_chain(error))
+    found = ((each, classify(each, clock.step)) for each in reversed(causes))
+    cause, crash = next(((each, crash) for each, crash in found if crash), (error, None))
+    if crash is None:
+        return
+    entries = [entry for each in causes for entry in traceback.walk_tb(each.__traceback__)]
+    frames = list({id(frame): frame for frame, _ in entries}.values())
+    crash.stack = [
+        place(frame.f_code, line)
+        for frame, line in traceback.walk_tb(cause.__traceback__)
+        if is_user_file(frame.f_code.co_filename)
+    ]
+    if crash.kind == "out-of-memory":
+        write(take_inventory(investigation, "crash", None, frames))
+    else:
+        _add_traced_write(crash, investigation)
+        _add_carriers(crash, investigation, clock, frames)
+    write(crash)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(8):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def classify(error: BaseException, step: int) -> Crash | None:
+    if not isinstance(error, (RuntimeError, MemoryError)):
+        return None
+    text = error.args[0] if error.args and type(error.args[0]) is str else ""
+    if "modified by an inplace operation" in text:
+        shape = _MODIFIED_SHAPE.search(text)
+        extents = [int(each) for each in re.findall(r"\d+", shape[1])] if shape else None
+        return Crash("inplace", step, [], shape=extents)
+    if "backward through the graph a second time" in text:
+        return Crash("second-backward", step, [])
+    if isinstance(error, (MemoryError, torch.OutOfMemoryError)) or _OUT_OF_MEMORY.search(text):
+        request = _REQUEST.search(text)
+        requested = round(float(request[1]) * _UNITS[request[2]]) if request else None
+        return Crash("out-of-memory", step, [], _device_in(text), requested)
+    return None
+
+
+def _device_in(text: str) -> str:
+    index = re.search(r"GPU (\d+)", text)
+    kind = next((name for name in ("CUDA", "HIP", "XPU", "MPS") if name in text), None)
+    if kind is None:
+        return "cpu"
+    return f"{kind.lower().replace('hip', 'cuda')}:{index[1] if index else 0}"
+
+
+def _add_traced_write(crash: Crash, investigation: Investigation) -> None:
+    window = investigation.tracer.window or investigation.tracer.last_window
+    if window is not None and crash.shape is not None:
+        if write := window.last_writes.get(tuple(sorted(crash.shape))):
+            crash.written_at, crash.written_by_optimizer = write[0].stack, write[1]
+
+
+def _add_carriers(
+    crash: Crash, investigation: Investigation, clock: Clock, frames: list[FrameType]
+) -> None:
+    passes = [site for site in clock.sites if site.kind == "backward"]
+    now = [site for site in passes if site.last_step == clock.step]
+    if len(now) > 1:
+        crash.backward_in_same_step = True
+        crash.earlier_backward = now[0].user_stack
+    order = investigation.order(None, frames)
+    answer = investigation.runner.run(order, _carriers_and_stale)
+    if answer is not None:
+        result, crash.stale = answer
+        result.findings = [each for each in result.findings if each.kind == "chain"]
+        census = investigation.record_census(result, None, None)
+        investigation.suspects.take(result.findings, census, None, None, clock.step)
+
+
+def _carriers_and_stale(survey: Survey) -> tuple[Result, list[str]]:
+    """Stale: a tensor that has kept one graph since the last census, which a newer one uses."""
+    tops = survey.before.tops
+    attached = [each for each in survey.tree.branches if each.key in tops and each.nodes]
+    old = [each for each in attached if top_number(each.thing) == tops[each.key or 0]]
+    new = [top_node(each.thing) for each in attached if each not in old]
+    stale = [
+        expression(each.links())
+        for each in old[:16]
+        if any(reaches(node, top_number(each.thing), survey.allowance) for node in new if node)
+    ]
+    return survey.compare(), stale

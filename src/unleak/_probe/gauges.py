@@ -1,0 +1,158 @@
+"""Follows a suspect's size from step to step, in the program's own process, holding nothing."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from .._record.holder_events import SuspectKind, Trend
+from . import internals
+from .census import payloads
+from .census.graphs import top_node
+from .census.references import first_references, kind_of, length
+from .census.roots import Path, resolve
+from .frames import MISSING
+from .steps import Site
+from .trace.ledger import Ledger
+
+_MOST_NESTED = 1000
+_RENEWALS_TO_CLEAR = 3
+
+
+def measure(kind: SuspectKind, thing: Any) -> int | None:
+    """The size that a census saw growing. None for a kind that has no cheap measure."""
+    if kind == "length":
+        return length(thing)
+    if kind == "storage":
+        return sum(block.bytes for block in payloads.blocks(thing))
+    return _nested_entries(thing) if kind == "nested" else None
+
+
+def _nested_entries(thing: Any) -> int:
+    total, level, allowed = 0, [thing], _MOST_NESTED
+    for _ in range(4):
+        total += sum(map(length, level))
+        inner = (value for each in level for _, value in first_references(each, allowed))
+        found = list(itertools.islice(inner, allowed))
+        level, allowed = list(filter(_is_plain, found)), allowed - len(found)
+    return total
+
+
+def _is_plain(thing: Any) -> bool:
+    kind = kind_of(thing)
+    return bool(kind.container or kind.is_user)
+
+
+class _Canary:
+    """Hung on an autograd node, which cannot be referred to weakly, to learn when it is freed."""
+
+
+@dataclass
+class _Tally:
+    """A suspect's gains during the turns of one site."""
+
+    gains: int
+    first_turn: int
+    first_size: int
+    last_turn: int
+    last_size: int
+    longest_pause: int = 0
+
+
+class Gauge:
+    def __init__(self, number: int, kind: SuspectKind, path: Path, step: int) -> None:
+        self.id, self.kind, self.path = number, kind, path
+        self.trend = Trend(number, step, 0, step)
+        self.is_transient = False
+        """It is rebuilt from new values on every step, as a batch that gets longer is."""
+        self._tallies: dict[Site, _Tally] = {}
+        self._started = False
+        self._oldest: Callable[[], object] | None = None
+        self._renewals = 0
+        self._value: tuple[Callable[[], object], int] | None = None
+        self._born: int | None = None
+
+    @property
+    def can_be_read(self) -> bool:
+        return self.path[0][0] in ("frame", "module") and self.kind != "links"
+
+    def read(self, step: int, site: Site | None, frame: FrameType | None, ledger: Ledger) -> None:
+        thing = resolve(self.path, frame)
+        trend, elapsed = self.trend, step - self.trend.step
+        trend.step, trend.gone = step, thing is MISSING
+        if thing is MISSING:
+            size = None
+        elif self.kind == "chain":
+            size = self._chain_length(thing, elapsed)
+        else:
+            size = measure(self.kind, thing)
+            self._check_persistence(thing, ledger)
+        if size is not None:
+            self._take(size, site)
+        if self._tallies:
+            self._summarize()
+
+    def _take(self, size: int, site: Site | None) -> None:
+        trend = self.trend
+        if self._started and size < trend.size:
+            trend.first_floor = trend.first_floor if trend.drops else size
+            trend.drops, trend.last_drop_step = trend.drops + 1, trend.step
+            trend.last_floor, trend.highest_drop = size, max(trend.highest_drop, trend.size)
+        elif self._started and size > trend.size:
+            trend.gains, trend.last_gain_step = trend.gains + 1, trend.step
+            if site is not None:
+                fresh = _Tally(0, site.turns, size, site.turns, size)
+                tally = self._tallies.setdefault(site, fresh)
+                tally.longest_pause = max(tally.longest_pause, site.turns - tally.last_turn)
+                tally.gains, tally.last_turn, tally.last_size = tally.gains + 1, site.turns, size
+        trend.size, self._started = size, True
+
+    def _summarize(self) -> None:
+        site, tally = max(self._tallies.items(), key=lambda pair: pair[1].gains)
+        trend = self.trend
+        trend.site, trend.longest_pause = site.id, tally.longest_pause
+        trend.turns_growing = tally.last_turn - tally.first_turn
+        trend.size_gained = tally.last_size - tally.first_size
+        trend.idle_turns = site.turns - tally.last_turn
+
+    def _chain_length(self, tensor: Any, elapsed: int) -> int:
+        """For how many steps its graph has been growing. Reads `grad_fn` once for each chain."""
+        if not kind_of(tensor).is_tensor or tensor.is_leaf:
+            self._oldest = None
+            return 0
+        earlier, self._value = self._value, (weakref.ref(tensor), internals.version(tensor))
+        if self._oldest is None or self._oldest() is None:
+            if (node := top_node(tensor)) is not None:
+                self._oldest = weakref.ref(node.metadata.setdefault("unleak", _Canary()))
+            return 1
+        changed = earlier is None or earlier[0]() is not tensor or earlier[1] != self._value[1]
+        return self.trend.size + changed * max(elapsed, 1)
+
+    def _check_persistence(self, thing: Any, ledger: Ledger) -> None:
+        if self.kind == "storage":
+            entry = ledger.find(thing) if kind_of(thing).is_tensor else None
+            if entry is not None and self._born in entry.sources:
+                self.trend.extends_itself = True
+            self._born = entry.born if entry is not None else None
+        elif self._oldest is not None and self._oldest() is not None:
+            self._renewals = 0
+        elif self._oldest is not None or self.trend.gains < _RENEWALS_TO_CLEAR:
+            self._renewals += self._oldest is not None
+            self.is_transient = self._renewals >= _RENEWALS_TO_CLEAR
+            self._oldest = _watch_first_payload(thing)
+
+
+def _watch_first_payload(thing: Any, depth: int = 3) -> Callable[[], object] | None:
+    kind = kind_of(thing)
+    if kind.is_array:
+        return weakref.ref(thing)
+    if kind.is_tensor:
+        return next(map(weakref.ref, internals.storages(thing)), None)
+    if not depth or not _is_plain(thing):
+        return None
+    inner = (value for _, value in first_references(thing, 8))
+    return next(filter(None, (_watch_first_payload(each, depth - 1) for each in inner)), None)

@@ -1,0 +1,164 @@
+"""Decides, step by step, how closely to look: counters, traces, censuses and lines."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from types import FrameType
+
+from .._record.events import Blind
+from .._record.holder_events import Census
+from .census import roots
+from .census.runner import CensusRunner
+from .census.survey import Order, Result, Survey
+from .sampler import Sampler
+from .schedule import LoopSchedule
+from .steps import Clock, Site
+from .suspects import Suspects
+from .trace.tracer import Tracer
+
+# What looking closely may cost: seconds to begin with, and then a share of the run.
+_ROUTINE_BUDGET = (0.0, 0.004)
+_STARTING_BUDGET = (1.5, 0.01)
+_SUSPICION_BUDGET = (12.0, 0.03)
+_MOST_LOOPS = 8
+_NODE_BYTES = 570
+# Loader workers come and go, so only a rise this large gets them a census.
+_WORKER_RISE = 4 << 20
+_PEAK_RISE = (8 << 20, 0.15)
+
+
+class Investigation:
+    def __init__(
+        self, clock: Clock, write: Callable[[object], None], fail: Callable[[Exception], None]
+    ) -> None:
+        self.sampler = Sampler(write)
+        self.tracer = Tracer(write, fail)
+        self.suspects = Suspects(write, fail, self.tracer.ledger)
+        self.runner = CensusRunner(write)
+        self._clock, self._write = clock, write
+        self._loops: dict[Site, LoopSchedule] = {}
+        self._latest: LoopSchedule | None = None
+        self._library_paths: list[roots.Path] = []
+        self._censuses = 0
+        self._census_seconds = 0.0
+        self._started = time.monotonic()
+        self._traced_high_water: int | None = None
+
+    def on_new_site(self, site: Site) -> None:
+        """Code that runs for the first time may hold the peak, and never run again."""
+        is_fresh = self.tracer.window is None or self.tracer.window.last_step == self._clock.step
+        if site.kind in ("forward", "backward", "loader", "loop", "manual") and is_fresh:
+            if not self.sampler.in_worker and self._can_afford(_STARTING_BUDGET):
+                self.tracer.open(self._clock.step, 2, at_step_start=not self._clock.step)
+
+    def on_step(self, site: Site, frame: FrameType) -> None:
+        step, started = self._clock.step, time.perf_counter()
+        loop = self._loops.get(site) or self._add_loop(site)
+        loop.turns += 1
+        was_tracing = self.tracer.window is not None
+        if was_tracing or self.suspects.lines.watches or self.sampler.is_due(step, started):
+            self.suspects.read_gauges(step, site, frame)
+            self.tracer.on_step(step)
+            pressure = self.sampler.read(step, site.id)
+            if was_tracing:
+                loop.discard_readings()
+                self._traced_high_water = self._high_water()
+            else:
+                loop.note(pressure)
+                self.sampler.charge(started)
+            if self.sampler.write_if_due(step):
+                self.suspects.write_trends()
+            self._consider_census(loop, site, frame, pressure)
+            self._consider_peak()
+            self.suspects.watch_lines(step, frame)
+
+    def order(self, frame: FrameType | None, finished: list[FrameType]) -> Order:
+        """For a census outside the schedule. It is compared with the latest one."""
+        order = Order(roots.gather(frame, finished), self.tracer.ledger, self._clock.step)
+        order.memory = self._latest.memory if self._latest else None
+        order.library_paths, order.known = self._library_paths, self.suspects.keys()
+        return order
+
+    def record_census(self, result: Result, loop: LoopSchedule | None, site: Site | None) -> int:
+        self._censuses += 1
+        loop = loop or self._latest
+        census = Census(self._censuses, self._clock.step, site and site.id, self._clock.turns())
+        census.since, census.deep = loop.census_id if loop else None, result.deep
+        census.storage_bytes = result.storage_bytes
+        census.largest_objects, census.largest_objects_bytes = result.largest_objects
+        self._write(census)
+        if result.cut_short:
+            self._write(Blind("part of a very large heap or graph, where a census ran out of time"))
+        return census.id
+
+    def _add_loop(self, site: Site) -> LoopSchedule:
+        with_memory = [each for each in self._loops.values() if each.memory is not None]
+        if len(with_memory) >= _MOST_LOOPS:
+            min(with_memory, key=lambda each: each.turns).memory = None
+        self._loops[site] = LoopSchedule()
+        return self._loops[site]
+
+    def _can_afford(self, budget: tuple[float, float]) -> bool:
+        seconds, share = budget
+        spent = self._census_seconds + self.tracer.seconds
+        return spent <= seconds + share * (time.monotonic() - self._started)
+
+    def _consider_census(
+        self, loop: LoopSchedule, site: Site, frame: FrameType, pressure: int
+    ) -> None:
+        if self.runner.has_given_up:
+            return
+        in_worker = self.sampler.in_worker
+        risen = loop.has_risen(_WORKER_RISE * in_worker)
+        if risen or loop.is_follow_up():
+            due = self._can_afford(_SUSPICION_BUDGET)
+        elif loop.is_starting():
+            due = not in_worker and (len(self._loops) == 1 or self._can_afford(_STARTING_BUDGET))
+        else:
+            due = not in_worker and loop.is_routine() and self._can_afford(_ROUTINE_BUDGET)
+        if due:
+            started = time.perf_counter()
+            self._take_census(loop, site, frame, pressure, risen)
+            self._census_seconds += time.perf_counter() - started
+
+    def _take_census(
+        self, loop: LoopSchedule, site: Site, frame: FrameType, pressure: int, risen: bool
+    ) -> None:
+        step, order = self._clock.step, self.order(frame, [])
+        order.memory, order.steps_since = loop.memory, step - loop.census_step
+        order.rise = loop.rise(pressure) if risen or loop.is_follow_up() else 0
+        result = self.runner.run(order, Survey.compare)
+        if result is None:
+            loop.note_census(pressure, risen=risen, new=False, open_question=False)
+            return
+        census = self.record_census(result, loop, site)
+        new = self.suspects.take(result.findings, census, site, frame, step)
+        paths = [path for path in result.library_paths if path not in self._library_paths]
+        self._library_paths = [*self._library_paths, *paths][-32:]
+        puzzled = risen and (result.unexplained or loop.memory is None)
+        unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
+        gains = [finding.gain for finding in result.findings]
+        loop.expect(sum(max(g.bytes + g.nodes * _NODE_BYTES + g.python_bytes, 0) for g in gains))
+        loop.note_census(
+            pressure, risen=risen, new=new, open_question=unconfirmed or puzzled or bool(paths)
+        )
+        loop.memory, loop.census_id, loop.census_step = result.memory, census, step
+        self._latest = loop
+        has_tensors = any(gain.total_bytes for gain in gains)
+        if (
+            (new and has_tensors) or (puzzled and order.rise > 1 << 20)
+        ) and not self.sampler.in_worker:
+            self.tracer.open(step, 2 + puzzled, at_step_start=True)
+
+    def _high_water(self) -> int:
+        sample = self.sampler.latest
+        return sum(each.peak for each in sample.devices.values()) or sample.resident_peak or 0
+
+    def _consider_peak(self) -> None:
+        if self._traced_high_water is None or self.tracer.window is not None:
+            return
+        least, share = _PEAK_RISE
+        rise = self._high_water() - self._traced_high_water
+        if rise > max(least, share * self.tracer.highest) and self._can_afford(_STARTING_BUDGET):
+            self.tracer.open(self._clock.step, 1, at_step_start=True)

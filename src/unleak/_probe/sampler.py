@@ -1,0 +1,86 @@
+"""Tier 1: counters at the end of each step, thinned so that cost and record stay bounded."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+
+from .._record.events import Device, Sample
+from . import counters, devices, internals
+
+# Every one of the first steps is read and written. Later a row covers a 64th of the run so far.
+_DENSE_STEPS = 256
+_ROWS_TO_DOUBLE = 64
+_TIME_SHARE = 1 / 400
+_BYTES_PER_BLOCK = 64
+
+
+class Sampler:
+    def __init__(self, write: Callable[[object], None]) -> None:
+        self.in_worker = False
+        self.latest = Sample(0, time.time())
+        self.capacities: dict[str, int | None] = {}
+        self._write = write
+        self._row: Sample | None = None
+        self._next_row = 0
+        self._next_reading = 0.0
+        self._next_slow_reading = 0.0
+
+    def is_due(self, step: int, now: float) -> bool:
+        return now >= self._next_reading or step < _DENSE_STEPS or step >= self._next_row
+
+    def charge(self, started: float) -> None:
+        """Space the readings by what this one, begun at `started`, has cost."""
+        now = time.perf_counter()
+        self._next_reading = now + min((now - started) / _TIME_SHARE, 5.0)
+
+    def read(self, step: int, site: int | None) -> int:
+        """Take a reading, and return one figure for all the memory in use."""
+        last = self.latest
+        sample = Sample(step, round(time.time(), 6), site, devices=devices.read_all())
+        sample.heap, sample.heap_free = counters.heap() or (None, None)
+        sample.heap_high = sample.heap
+        sample.resident, sample.resident_peak = counters.resident(), counters.resident_peak()
+        sample.descriptors = counters.descriptors()
+        sample.compiled_graphs = internals.compiled_graph_count()
+        sample.profiling = internals.is_profiling()
+        sample.blocks, sample.private = last.blocks, last.private
+        if (started := time.perf_counter()) >= self._next_slow_reading:
+            sample.blocks = sys.getallocatedblocks()
+            sample.private = counters.private() if self.in_worker else None
+            self._next_slow_reading = started + (time.perf_counter() - started) * 20
+        for name in sample.devices.keys() - self.capacities.keys():
+            self.capacities[name] = devices.capacity(name)
+            self._write(Device(name, self.capacities[name]))
+        self.latest = sample
+        pressure = sum(each.allocated for each in sample.devices.values())
+        if sample.heap is None:
+            pressure += sample.resident or sample.resident_peak or 0
+        else:
+            pressure += sample.heap + sample.blocks * _BYTES_PER_BLOCK
+        self._row = _merged(self._row, sample)
+        return pressure
+
+    def write_if_due(self, step: int) -> bool:
+        if step < self._next_row:
+            return False
+        self._next_row = step + (1 if step < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)
+        self.flush()
+        return True
+
+    def flush(self) -> None:
+        if self._row is not None:
+            self._write(self._row)
+            self._row = None
+
+
+def _merged(row: Sample | None, sample: Sample) -> Sample:
+    if row is None:
+        return sample
+    if row.heap is not None and sample.heap is not None:
+        sample.heap_high = max(row.heap_high or 0, sample.heap)
+        sample.heap = min(row.heap, sample.heap)
+    for name, device in sample.devices.items():
+        device.allocated = min(device.allocated, row.devices.get(name, device).allocated)
+    return sample

@@ -1,0 +1,86 @@
+"""When a loop is due for a census: at its start, when its floor rises, and ever more rarely."""
+
+from __future__ import annotations
+
+from collections import deque
+
+_FIRST_GAP = 3
+_FLOOR_READINGS = 4
+_STEADY_RISE = 24 << 10
+_SUDDEN_RISE = 512 << 10
+_LARGEST_THRESHOLD = 64 << 20
+
+
+class LoopSchedule:
+    def __init__(self) -> None:
+        self.memory: bytes | None = None
+        self.census_id: int | None = None
+        self.census_step = 0
+        self.turns = 0
+        """Steps that this loop has ended."""
+        self.censuses = 0
+        self._last_turn = 0
+        self._gap = 0
+        self._follows_up = False
+        self._readings: deque[int] = deque(maxlen=_FLOOR_READINGS)
+        self._floors: deque[int] = deque(maxlen=3)
+        self._count = 0
+        self._base: int | None = None
+        self._base_turn = 0
+        self._at_census = 0
+        self._explained_rate = 0.0
+        self._fruitless = 0
+
+    def note(self, pressure: int) -> None:
+        """Take one reading of all the memory in use."""
+        self._readings.append(pressure)
+        self._count += 1
+        if self._count % 2 == 0 and len(self._readings) == _FLOOR_READINGS:
+            self._floors.append(min(self._readings))
+            if self._base is None:
+                self._base, self._base_turn = self._floors[-1], self.turns
+
+    def discard_readings(self) -> None:
+        """After tracing, whose own memory would pass for a rise."""
+        self._readings.clear()
+        self._floors.clear()
+        self._base = None
+
+    def is_starting(self) -> bool:
+        return self.censuses < 2 and self.turns >= self._last_turn + self._gap
+
+    def is_routine(self) -> bool:
+        return self.turns >= max(2 * self._last_turn, self._last_turn + self._gap)
+
+    def is_follow_up(self) -> bool:
+        return self._follows_up and self.turns >= self._last_turn + self._gap
+
+    def has_risen(self, least: int = 0) -> bool:
+        """By more than the suspects so far explain."""
+        if self._base is None or self.turns < self._last_turn + _FIRST_GAP:
+            return False
+        expected = 1.5 * self._explained_rate * (self.turns - self._base_turn)
+        rise = self._floors[-1] - self._base - expected
+        steady = len(self._floors) == 3 and self._floors[0] < self._floors[1] < self._floors[2]
+        threshold = (_STEADY_RISE if steady else _SUDDEN_RISE) * 4**self._fruitless
+        return rise > max(min(threshold, _LARGEST_THRESHOLD + self._base // 8), least)
+
+    def rise(self, pressure: int) -> int:
+        """Since the last census, if that is more than the counters' own noise."""
+        rise = pressure - self._at_census
+        return rise if self.censuses > 1 and rise > _STEADY_RISE // 2 else 0
+
+    def note_census(self, pressure: int, *, risen: bool, new: bool, open_question: bool) -> None:
+        """`new`: it found something new. `open_question`: it left something to confirm."""
+        if risen and not new:
+            self._fruitless += 1
+        self._gap = _FIRST_GAP + 1 if new or (risen and open_question) else 2 * self._gap
+        self._gap = max(self._gap, _FIRST_GAP)
+        self._follows_up, self._at_census = open_question, pressure
+        self._last_turn, self.censuses = self.turns, self.censuses + 1
+        if self._base is not None:
+            self._base, self._base_turn = min(self._readings), self.turns
+
+    def expect(self, explained_bytes: float) -> None:
+        """Call before `note_census`, with what the suspects gained since the last census."""
+        self._explained_rate = explained_bytes / max(self.turns - self._last_turn, 1)

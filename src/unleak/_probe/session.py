@@ -1,0 +1,229 @@
+"""Watches one process: takes torch's events, and contains every failure of the probe."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, Literal
+
+import torch
+
+from .._record import events
+from .._record.control import Settings
+from . import counters, endings, internals, isolation, taps
+from .frames import is_user_file, local_value
+from .investigation import Investigation
+from .journal import Journal
+from .steps import Clock, Site
+from .trace import mode
+
+
+class Stopped(SystemExit):
+    """Ends the program for --steps or --limit. Its `finally` blocks and exit handlers still run."""
+
+
+class Session:
+    def __init__(self, sink: Callable[[object], None], settings: Settings) -> None:
+        self.clock = Clock()
+        self.journal = Journal(sink)
+        self.investigation = Investigation(self.clock, self.journal.write, self.fail)
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._sites_written = 0
+        self._is_on = False
+        self._has_stopped = False
+        self._postponed: Callable[[FrameType | None], None] | None = None
+
+    def start(self) -> None:
+        isolation.prepare()
+        self._is_on = True
+        taps.listen(self._on_event)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """Write what is still unwritten, explain `error` if it ended the run, and switch off."""
+        with self.guarded(wait=True) as entered:
+            if entered:
+                investigation, step = self.investigation, self.clock.step
+                if error is not None:
+                    endings.explain_crash(error, investigation, self.clock, self.journal.write)
+                investigation.tracer.close()
+                investigation.sampler.flush()
+                investigation.suspects.finish(sys._getframe())
+                steps = step + (self.clock.step_has_work and not self._has_stopped)
+                self.journal.write(events.End(steps, time.time()))
+        self.switch_off()
+
+    def switch_off(self) -> None:
+        self._is_on = False
+        lines = self.investigation.suspects.lines
+        lines.watches = []
+        lines.detach(sys._getframe())
+        self.investigation.tracer.abandon()
+        mode.tidy()
+        if mode.is_idle():
+            taps.stop_listening(self._on_event)
+
+    def fail(self, error: Exception) -> None:
+        if _is_the_programs(error):
+            raise error
+        if self._is_on:
+            self._is_on = False
+            message = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+            if isinstance(error, OSError):
+                message = f"cannot write the record: {error.strerror}"
+            with contextlib.suppress(Exception):
+                os.write(2, f"unleak: switched off ({message}). The program goes on.\n".encode())
+                if os.environ.get("UNLEAK_DEBUG"):
+                    traceback.print_exception(error)
+                self.journal.write(events.Failure(message, self.clock.step))
+            self.investigation.suspects.lines.watches = []
+            self.investigation.tracer.abandon()
+
+    @contextlib.contextmanager
+    def guarded(self, *, wait: bool = False) -> Iterator[bool]:
+        """Around all close work: one thread at a time, no collection set off, no error let out."""
+        if not self._is_on or not self._lock.acquire(wait, 5 if wait else -1):
+            yield False
+            return
+        lines, collects = self.investigation.suspects.lines, gc.isenabled()
+        try:
+            gc.disable()
+            lines.is_paused = True
+            with internals.no_overrides():
+                yield True
+        except Exception as error:
+            self.fail(error)
+        finally:
+            lines.is_paused = False
+            if collects:
+                gc.enable()
+            self._lock.release()
+
+    def when_free(self, task: Callable[[FrameType | None], None], frame: FrameType | None) -> None:
+        """For a signal handler, which may have interrupted the probe itself."""
+        with self.guarded() as entered:
+            if entered:
+                task(frame)
+            else:
+                self._postponed = task
+
+    def stop(
+        self, reason: Literal["steps", "limit"], frame: FrameType | None, device: str | None = None
+    ) -> None:
+        """Call while guarded."""
+        if not self._has_stopped:
+            self._has_stopped = True
+            investigation = self.investigation
+            investigation.tracer.close()
+            if reason == "limit":
+                self.journal.write(endings.take_inventory(investigation, "limit", frame, []))
+            investigation.sampler.flush()
+            investigation.suspects.finish(frame)
+            self.journal.write(events.Stop(reason, self.clock.step, device))
+        raise Stopped(0)
+
+    def check_devices(
+        self, frame: FrameType | None, samples: dict[str, events.DeviceSample]
+    ) -> None:
+        """Call while guarded."""
+        settings, capacities = self._settings, self.investigation.sampler.capacities
+        for name, sample in samples.items():
+            limit = settings.limit_bytes or (settings.limit_share or 0) * (
+                capacities.get(name) or 0
+            )
+            if limit and max(sample.allocated, sample.reserved) >= limit:
+                self.stop("limit", frame, name)
+
+    def _on_event(self, kind: Any, frame: FrameType, subject: Any) -> None:
+        """The hot path: an inner loop's call does no more than count."""
+        if not self._is_on:
+            mode.tidy()
+            return
+        try:
+            if kind == "inference":
+                mode.detach()
+                return
+            if kind == "detach":
+                self.investigation.tracer.flow.note_detach(subject, frame)
+                return
+            if internals.takes_no_step():
+                return
+            site = self.clock.site_at(kind, frame)
+            if site is None:
+                return
+            ends_step = self.clock.fire(site, subject)
+            is_routine = site.id < self._sites_written and self.investigation.tracer.window is None
+            if ends_step or not is_routine or kind == "optimizer" or not mode.is_idle():
+                self._look_closer(site, ends_step, frame, subject)
+        except Exception as error:
+            self.fail(error)
+
+    def _look_closer(self, site: Site, ends_step: bool, frame: FrameType, subject: Any) -> None:
+        investigation, step = self.investigation, self.clock.step
+        with self.guarded() as entered:
+            if not entered:
+                return
+            if site.id >= self._sites_written:
+                self._introduce(site, frame)
+            if ends_step:
+                investigation.on_step(site, frame)
+                self.check_devices(frame, investigation.sampler.latest.devices)
+                if self._has_stopped or step >= (self._settings.steps or sys.maxsize):
+                    if not investigation.sampler.in_worker:
+                        self.stop("steps", frame)
+            if site.kind == "optimizer":
+                investigation.tracer.flow.check(subject, step, frame)
+            investigation.tracer.on_event(site.kind, site.id, frame, subject)
+            mode.tidy()
+            if task := self._postponed:
+                self._postponed = None
+                task(frame)
+
+    def _introduce(self, site: Site, frame: FrameType) -> None:
+        if not self._sites_written:
+            role = _role()
+            self.investigation.sampler.in_worker = role.worker is not None
+            self.journal.write(role)
+        for each in self.clock.sites[self._sites_written :]:
+            event = events.Site(each.id, each.kind, each.user_stack)
+            event.grad_enabled = torch.is_grad_enabled()
+            event.retains_graph = (
+                each.kind == "backward" and local_value(frame, "retain_graph") is True
+            )
+            self.journal.write(event)
+            self._sites_written += 1
+        self.investigation.on_new_site(site)
+
+
+def _role() -> events.Role:
+    role = events.Role(descriptor_limit=counters.descriptor_limit())
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        role.rank, role.world_size = (
+            torch.distributed.get_rank(),
+            torch.distributed.get_world_size(),
+        )
+    elif os.environ.get("RANK", "").isdigit() and os.environ.get("WORLD_SIZE", "").isdigit():
+        role.rank, role.world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    worker = torch.utils.data.get_worker_info()
+    role.worker = worker.id if worker is not None else None
+    return role
+
+
+def _is_the_programs(error: Exception) -> bool:
+    """The probe calls none of the program's code, but a signal handler can run anywhere."""
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    codes = {id(getattr(handler, "__code__", None)) for handler in handlers}
+    return any(
+        id(frame.f_code) in codes - {id(None)}
+        and not frame.f_globals["__name__"].startswith("unleak")
+        or is_user_file(frame.f_code.co_filename)
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )

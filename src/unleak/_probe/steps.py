@@ -1,0 +1,156 @@
+"""Finds the program's steps: one ends when a site that has fired in it fires again."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from types import FrameType
+
+from .._record.events import Frame, SiteKind
+from . import internals, loops
+from .frames import is_user_file, outward, user_stack
+
+_MOST_SITES = 256
+_MOST_STACKS = 4096
+_DEEPEST_STACK = 64
+# An inner loop that turns this often with no step around it is the real loop after all.
+_LONGEST_INNER_LOOP = 4096
+_MOST_MODULES_IN_A_STEP = 512
+
+
+class Site:
+    def __init__(self, number: int, kind: SiteKind, stack: list[loops.Position]) -> None:
+        self.id = number
+        self.kind = kind
+        self.stack = stack
+        self.turns = 0
+        self.user_stack: list[Frame] = []
+        self.last_step = -1
+        self.calls_in_step = 0
+        self.module: Callable[[], object] = lambda: None
+        # Turns many times a batch, as a loop over time steps does, and so ends no step.
+        self.inner = False
+        self.longest_burst = 0
+        # For a site that marks batches: how it is finding out which others are inner.
+        self.checks_left = 0
+        self.known_sites = 0
+        self.others: dict[Site, tuple[int, int]] = {}
+
+    def is_deeper_than(self, other: Site) -> bool:
+        own, theirs = loops.enclosing(self.stack), loops.enclosing(other.stack)
+        return bool(own) and own[-1] not in theirs and any(loop in theirs for loop in own)
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.step = 0
+        """Steps finished so far."""
+        self.sites: list[Site] = []
+        self.step_has_work = False
+        self._by_offsets: dict[tuple[int, ...], Site] = {}
+        self._by_positions: dict[tuple[object, ...], Site] = {}
+        self._new_loader: Site | None = None
+
+    def site_at(self, kind: SiteKind, frame: FrameType) -> Site | None:
+        offsets: list[int] = []
+        current: FrameType | None = frame
+        while current is not None and len(offsets) < 2 * _DEEPEST_STACK:
+            offsets += (id(current.f_code), current.f_lasti)
+            current = current.f_back
+        key = tuple(offsets)
+        return self._by_offsets.get(key) or self._add(kind, frame, key)
+
+    def fire(self, site: Site, subject: object) -> bool:
+        """Count one call. True if it ends a step and begins the next."""
+        repeats = site.last_step == self.step
+        site.calls_in_step = site.calls_in_step + 1 if repeats else 1
+        if site.inner:
+            site.turns += 1
+            site.last_step, self.step_has_work = self.step, True
+            site.inner = site.calls_in_step < max(_LONGEST_INNER_LOOP, 20 * site.longest_burst)
+            return False
+        if site.kind == "loader" and not internals.batches_yielded(subject):
+            # The last epoch's final call found no batch, so the step that it began is empty.
+            self._new_loader = site
+            ends = repeats and self.step_has_work
+        elif repeats and site.kind == "forward" and self._is_next_layer(site, subject):
+            return False
+        else:
+            site.turns += 1
+            ends = repeats
+        if site.kind == "forward":
+            site.module = weakref.ref(subject)
+        elif site.kind in ("loader", "backward"):
+            self._find_inner_sites(site)
+        if ends:
+            self.step += 1
+            self._new_loader, site.calls_in_step = None, 1
+        self.step_has_work = site.kind != "loader" or (self.step_has_work and not ends)
+        site.last_step = self.step
+        return ends
+
+    def turns(self) -> dict[str, int]:
+        return {str(site.id): site.turns for site in self.sites if site.turns}
+
+    def _is_next_layer(self, site: Site, module: object) -> bool:
+        """`for layer in layers: x = layer(x)` calls one site with one module after another."""
+        first = site.module()
+        other = first is not None and first is not module
+        return other and site.calls_in_step < _MOST_MODULES_IN_A_STEP
+
+    def _add(self, kind: SiteKind, frame: FrameType, key: tuple[int, ...]) -> Site | None:
+        if len(self._by_offsets) >= _MOST_STACKS:
+            return None
+        stack = [(each.f_code, each.f_lasti) for each in outward(frame)][:_DEEPEST_STACK][::-1]
+        positions = tuple((id(code), loops.source_position(code, at)) for code, at in stack)
+        site = self._by_positions.get(positions)
+        if site is None:
+            if len(self.sites) >= _MOST_SITES:
+                return None
+            site = self._by_positions[positions] = Site(len(self.sites), kind, stack)
+            site.inner, site.user_stack = self._looks_inner(site), user_stack(frame)
+            self.sites.append(site)
+        self._by_offsets[key] = site
+        return site
+
+    def _looks_inner(self, site: Site) -> bool:
+        """Decided at first sight, so that a time loop's turns never pass for steps."""
+        if site.kind not in ("forward", "backward", "optimizer"):
+            return False
+        if self._new_loader is not None and site.is_deeper_than(self._new_loader):
+            return True
+        if site.kind != "forward":
+            for other in self.sites:
+                if other.inner and self._new_loader is None and not other.is_deeper_than(site):
+                    other.inner = other.last_step != self.step
+            return False
+        if any(other.kind == "backward" for other in self.sites):
+            return False
+        own = [(code, at) for code, at in site.stack if is_user_file(code.co_filename)]
+        *outer, innermost = loops.enclosing(own) or [None]
+        if innermost is None or not outer or "backward" in innermost.names:
+            return False
+        codes = [code for code, _ in own]
+        between = codes[codes.index(outer[-1].code) + 1 : codes.index(innermost.code) + 1]
+        below = codes[codes.index(innermost.code) + 1 :]
+        if any("backward" in code.co_names for code in below):
+            return False
+        return "backward" in outer[-1].names or any("backward" in c.co_names for c in between)
+
+    def _find_inner_sites(self, batch: Site) -> None:
+        """A deeper site that turned several times in each of the last two batches is inner."""
+        if batch.known_sites != len(self.sites):
+            batch.known_sites, batch.checks_left = len(self.sites), 4
+        if not batch.checks_left:
+            return
+        batch.checks_left -= 1
+        kinds = ("forward",) if batch.kind == "backward" else ("forward", "backward", "optimizer")
+        earlier, batch.others = batch.others, {}
+        for site in self.sites:
+            if site.kind in kinds:
+                turns, last_burst = earlier.get(site, (site.turns, 0))
+                burst = site.turns - turns
+                if min(burst, last_burst) > 1 and site.is_deeper_than(batch):
+                    site.inner, site.longest_burst = True, max(burst, last_burst)
+                if batch.checks_left:
+                    batch.others[site] = (site.turns, burst)

@@ -1,0 +1,166 @@
+"""Notices forward calls, backward passes, optimizer steps and loader batches.
+
+Each tap is a leaf: torch calls it, it returns, and torch goes on. No frame of the probe is ever
+on the stack while the program's code runs, so tracebacks and warnings stay as they were.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, Literal
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from . import internals
+from .frames import MISSING, reraise_without_probe
+from .internals import CALL_CODE, WRAPPED_CALL_CODE, is_dynamo_tracing
+
+Event = Literal["forward", "backward", "optimizer", "loader", "fetch", "inference", "detach"]
+Listener = Callable[[Any, FrameType, Any], None]
+
+_listeners: list[Listener] = []
+_undo: list[Callable[[], None]] = []
+# `forward` methods seen to run inside another module's call. Held, so that their ids stay theirs.
+_nested: dict[int, CodeType] = {}
+
+
+def listen(listener: Listener) -> None:
+    if not _listeners:
+        _install()
+    _listeners.insert(0, listener)
+
+
+def stop_listening(listener: Listener) -> None:
+    if listener in _listeners:
+        _listeners.remove(listener)
+    while _undo and not _listeners:
+        _undo.pop()()
+
+
+def announce(event: str, frame: FrameType, subject: object) -> None:
+    for listener in tuple(_listeners):
+        listener(event, frame, subject)
+
+
+def _tap(event: Event, subject: object) -> None:
+    announce(event, sys._getframe(2), subject)
+
+
+def _tap_forward(module: object) -> None:
+    call = sys._getframe(2)
+    caller = frame = call.f_back
+    if caller is None or id(caller.f_code) in _nested or call.f_code is not WRAPPED_CALL_CODE:
+        return
+    while frame is not None:
+        if frame.f_code is CALL_CODE:
+            if caller.f_code.co_name == "forward" and len(_nested) < 10_000:
+                _nested[id(caller.f_code)] = caller.f_code
+            return
+        frame = frame.f_back
+    announce("forward", caller, module)
+
+
+class _ForwardTap:
+    """Stands for the class attribute None that `Module.__call__` reads first."""
+
+    def __get__(self, module: object, owner: object = None) -> None:
+        if not is_dynamo_tracing() and module is not None:
+            try:
+                _tap_forward(module)
+            except BaseException as error:
+                reraise_without_probe(error)
+                raise
+
+
+class _AttributeTap:
+    """An instance attribute that announces each time the method `reader` reads it."""
+
+    def __init__(self, name: str, reader: str, event: Event) -> None:
+        self._name, self._reader, self._event = name, reader, event
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        if instance is None or self._name not in vars(instance):
+            raise AttributeError(self._name)
+        if sys._getframe(1).f_code.co_name == self._reader:
+            try:
+                _tap(self._event, instance)
+            except BaseException as error:
+                reraise_without_probe(error)
+                raise
+        return vars(instance)[self._name]
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)[self._name] = value
+
+
+class _DetachTap:
+    """`Parameter.detach_`, which dispatch modes do not see."""
+
+    def __get__(self, parameter: object, owner: type | None = None) -> Any:
+        if not is_dynamo_tracing() and parameter is not None:
+            _tap("detach", parameter)
+        return torch.Tensor.detach_.__get__(parameter, owner)
+
+
+def _before(event: Event, original: Callable[..., Any]) -> Callable[..., Any]:
+    def tapped(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if not is_dynamo_tracing():
+                _tap(event, None)
+            return original(*args, **kwargs)
+        except BaseException as error:
+            reraise_without_probe(error)
+            raise
+
+    internals.hide_from_compiler(tapped)
+    return tapped
+
+
+def _after_optimizer_step(optimizer: object, args: object, kwargs: object) -> None:
+    if not is_dynamo_tracing():
+        try:
+            _tap("optimizer", optimizer)
+        except BaseException as error:
+            reraise_without_probe(error)
+            raise
+
+
+def _install() -> None:
+    for function in (_ForwardTap.__get__, _DetachTap.__get__, _after_optimizer_step, announce):
+        internals.hide_from_compiler(function)
+    _replace(*internals.FORWARD_TAP, _ForwardTap())
+    _replace(*internals.LOADER_TAP, _AttributeTap(internals.LOADER_TAP[1], "__next__", "loader"))
+    _replace(*internals.FETCH_TAP, _AttributeTap(internals.FETCH_TAP[1], "fetch", "fetch"))
+    _replace(*internals.BACKWARD_TAP, _before("backward", getattr(*internals.BACKWARD_TAP)))
+    _replace(
+        torch.inference_mode, "__enter__", _before("inference", torch.inference_mode.__enter__)
+    )
+    _replace(torch.nn.Parameter, "detach_", _DetachTap())
+    # Not the public removal: it changes the dictionary of hooks that torch may be iterating.
+    handle = register_optimizer_step_post_hook(_after_optimizer_step)
+    _undo.append(lambda: None if _is_inside_optimizer_hook() else handle.remove())
+
+
+def _is_inside_optimizer_hook() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not _after_optimizer_step.__code__:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _replace(owner: Any, name: str, value: object) -> None:
+    original = vars(owner).get(name, MISSING)
+    setattr(owner, name, value)
+
+    def restore() -> None:
+        if vars(owner).get(name) is not value:
+            return
+        if original is MISSING:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+    _undo.append(restore)

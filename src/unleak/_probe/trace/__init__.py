@@ -1,0 +1,1 @@
+"""Tier 2: operators, traced for a few steps at a time."""

@@ -1,0 +1,131 @@
+"""Follows each parameter's value towards the loss, to see where its gradient's way back is cut."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import torch
+
+from ..._record.events import Frame
+from ..._record.trace_events import Cut, Ungraded
+from ..frames import user_stack
+from .ledger import Entry, Origin
+from .origins import Names, variable_name
+
+_MOST_CUTS = 64
+_MOST_PARAMETERS = 10_000
+_EARLY_CHECKS = 8
+
+
+@dataclass
+class _Parameter:
+    bit: int
+    had_gradient: bool = False
+    misses: int = 0
+    name: str = ""
+    detached_at: list[Frame] = field(default_factory=list)
+
+
+class GradientFlow:
+    def __init__(self, names: Names, write: Callable[[object], None]) -> None:
+        self._names, self._write = names, write
+        self._parameters: dict[int, _Parameter] = {}
+        self._used = 0
+        self._cuts: list[tuple[Origin, int]] = []
+        self._cuts_before_loss = 0
+        self._steps: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._reported: list[str] = []
+
+    def mark(self, parameter: Any, entry: Entry) -> None:
+        if known := self._about(parameter):
+            entry.parameters |= known.bit
+
+    def carry(
+        self,
+        operator: str,
+        inputs: list[tuple[Any, Entry]],
+        outputs: list[tuple[Any, Entry]],
+        origin: Origin,
+        recording: bool,
+    ) -> None:
+        if operator.endswith("_like") or operator.startswith("new_"):
+            return
+        parameters = cuts = 0
+        for tensor, entry in inputs:
+            cuts |= entry.cuts
+            if entry.parameters and torch.is_grad_enabled():
+                self._used |= entry.parameters
+                if tensor.is_leaf and not isinstance(tensor, torch.nn.Parameter):
+                    cuts |= self._cut(origin, entry.parameters)
+                elif tensor.requires_grad:
+                    parameters |= entry.parameters
+        graphs = [entry.graph for _, entry in inputs if entry.recorded] if recording else []
+        for _, entry in outputs:
+            if entry.role != "parameters":
+                entry.parameters |= parameters
+                entry.cuts |= cuts
+                entry.recorded |= recording
+                entry.graph = min([entry.graph, *graphs])
+
+    def note_loss(self, entry: Entry) -> None:
+        self._cuts_before_loss |= entry.cuts
+
+    def note_detach(self, parameter: Any, frame: FrameType) -> None:
+        if parameter.requires_grad and (known := self._about(parameter)):
+            known.detached_at = user_stack(frame)
+            self._steps.clear()
+
+    def check(self, optimizer: Any, step: int, frame: FrameType) -> None:
+        """After an optimizer's first steps, and then ever more rarely."""
+        count = self._steps[optimizer] = self._steps.get(optimizer, 0) + 1
+        if count > _EARLY_CHECKS and count & (count - 1):
+            return
+        for group in vars(optimizer).get("param_groups", ()):
+            for parameter in group["params"]:
+                if parameter.is_leaf and (known := self._about(parameter)):
+                    self._check_one(parameter, known, frame)
+        self._report(step)
+
+    def _check_one(self, parameter: Any, known: _Parameter, frame: FrameType) -> None:
+        if parameter.requires_grad and parameter.grad is not None:
+            known.had_gradient, known.misses = True, 0
+        elif known.detached_at or (parameter.requires_grad and not known.had_gradient):
+            known.misses += 1
+            known.name = known.name or self._names.of(parameter) or ""
+            known.name = known.name or variable_name(parameter, frame) or "a parameter"
+
+    def _report(self, step: int) -> None:
+        idle = [each for each in self._parameters.values() if each.misses > 1]
+        idle = [each for each in idle if each.bit & self._used]
+        names = [each.name for each in idle]
+        if not names and not self._reported:
+            return
+        self._write(Ungraded(names, min((each.misses for each in idle), default=0), step))
+        if names != self._reported:
+            self._reported = names
+            for each in idle:
+                if each.detached_at:
+                    self._write(Cut([each.name], each.detached_at, in_place=True))
+            for index, (origin, bits) in enumerate(self._cuts):
+                lost = [each.name for each in idle if each.bit & bits and not each.detached_at]
+                if lost and self._cuts_before_loss >> index & 1:
+                    self._write(Cut(lost, origin.stack))
+
+    def _about(self, parameter: Any) -> _Parameter | None:
+        if id(parameter) not in self._parameters and len(self._parameters) < _MOST_PARAMETERS:
+            self._parameters[id(parameter)] = _Parameter(1 << len(self._parameters))
+        return self._parameters.get(id(parameter))
+
+    def _cut(self, origin: Origin, parameters: int) -> int:
+        for index, (known, bits) in enumerate(self._cuts):
+            if known.stack == origin.stack:
+                self._cuts[index] = (known, bits | parameters)
+                return 1 << index
+        if len(self._cuts) == _MOST_CUTS:
+            return 0
+        self._cuts.append((origin, parameters))
+        return 1 << len(self._cuts) - 1

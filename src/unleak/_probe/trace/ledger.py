@@ -1,0 +1,197 @@
+"""The live storages that tracing has met, held weakly, and the moment at which most were live."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import weakref
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..._record.events import Frame
+from ..._record.trace_events import Category
+from .. import internals
+
+_MOST_EXISTING = 10_000
+_MOST_SURVIVORS = 5_000
+
+
+@dataclass(eq=False)
+class Origin:
+    """An operator at one stack. Shared by every storage that it makes there."""
+
+    stack: list[Frame]
+    operator: str = ""
+    module: str | None = None
+    call: int | None = None
+    phase: str = ""
+    made_in_step: int = 0
+    step: int = -1
+
+
+NOWHERE = Origin([])
+
+
+class Entry(weakref.ref):  # type: ignore[type-arg]
+    __slots__ = (  # noqa: RUF023
+        "key", "bytes", "device", "dtype", "shape", "origin", "step", "born", "died", "role",
+        "recorded", "read_in_backward", "graph", "parameters", "cuts", "sources", "grown_from",
+        "reduced_to",
+    )  # fmt: skip
+
+    key: int
+    bytes: int
+    device: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    origin: Origin
+    step: int
+    born: int
+    """Times count operators."""
+    died: int | None
+    role: Category | None
+    recorded: bool
+    """Made while autograd was recording."""
+    read_in_backward: bool
+    graph: int
+    """When its oldest recorded ancestor was born."""
+    parameters: int
+    """A bit for each parameter that its gradient would reach."""
+    cuts: int
+    """A bit for each cut of the graph that its value came through."""
+    sources: frozenset[int]
+    """The birth times of the storages that were copied or joined into it."""
+    grown_from: int | None
+    reduced_to: int | None
+
+
+@dataclass
+class HighPoint:
+    bytes: int = 0
+    time: int = 0
+    step: int = 0
+    origin: Origin = NOWHERE
+    freed_since: list[Entry] = field(default_factory=list)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.entries: dict[int, Entry] = {}
+        self.live: dict[str, int] = defaultdict(int)
+        self.high: dict[str, HighPoint] = defaultdict(HighPoint)
+        self.unlisted: dict[str, int] = defaultdict(int)
+        """Bytes in tensors too many to follow one by one."""
+        self.time = 0
+        self.step = 0
+        self.whole_steps: list[int] = []
+        """Steps that were traced from start to end."""
+        self._device_names: dict[torch.device, str] = {}
+        self._on_free = self._freed
+
+    def find(self, tensor: Any) -> Entry | None:
+        found = internals.storages(tensor)
+        return self.entries.get(id(found[0])) if found else None
+
+    def note(self, tensor: Any, origin: Origin) -> Entry | None:
+        """The entry of a tensor's storage, which is added if it is new."""
+        entry = None
+        for storage in internals.storages(tensor):
+            entry = self.entries.get(id(storage))
+            if entry is None:
+                entry = self._add(storage, tensor, origin)
+            if (growth := storage.nbytes() - entry.bytes) != 0:
+                entry.bytes += growth
+                self._count(entry.device, growth, origin)
+        return entry
+
+    def take_stock(self) -> list[Any]:
+        """Start from every tensor that Python knows. Returns the parameters among them."""
+        tensors = existing_tensors(gc.get_objects())
+        parameters = [each for each in tensors if isinstance(each, torch.nn.Parameter)]
+        others = [each for each in tensors if not isinstance(each, torch.nn.Parameter)]
+        self.unlisted.clear()
+        for parameter in parameters[:_MOST_EXISTING]:
+            self.assign(parameter, "parameters")
+            if parameter.is_leaf and parameter.grad is not None:
+                self.assign(parameter.grad, "gradients")
+        stride = len(others) // _MOST_EXISTING + 1
+        for tensor in others[::stride]:
+            known = self.find(tensor)
+            entry = self.note(tensor, NOWHERE)
+            # A tensor that fills a small storage of its own stands for those skipped beside it.
+            if entry and not known and entry.bytes < 1 << 20 and entry.bytes == _shown(tensor):
+                self.unlisted[entry.device] += entry.bytes * (stride - 1)
+        self.high.clear()
+        for device in list(self.live):
+            self._count(device, 0, NOWHERE)
+        return parameters[:_MOST_EXISTING]
+
+    def assign(self, tensor: Any, role: Category) -> None:
+        if entry := self.note(tensor, NOWHERE):
+            entry.role = role
+
+    def at_high_point(self, device: str) -> list[Entry]:
+        high = self.high[device]
+        alive = [each for each in list(self.entries.values()) if each.device == device]
+        return [each for each in alive if each.born <= high.time] + high.freed_since
+
+    def keep_survivors_only(self) -> None:
+        """Between traces, remember just where the storages made during one came from."""
+        traced = [each for each in list(self.entries.values()) if each.origin is not NOWHERE]
+        traced.sort(key=lambda each: (each.step, each.bytes))
+        self.entries = {each.key: each for each in traced[-_MOST_SURVIVORS:] if each.died is None}
+        self.high.clear()
+        self.live.clear()
+        for entry in list(self.entries.values()):
+            self.live[entry.device] += entry.bytes
+
+    def _add(self, storage: Any, tensor: Any, origin: Origin) -> Entry:
+        entry = self.entries[id(storage)] = Entry(storage, self._on_free)
+        self.time += 1
+        entry.key, entry.bytes, entry.origin = id(storage), 0, origin
+        entry.device = self._device_name(storage.device)
+        entry.dtype, entry.shape = tensor.dtype, () if tensor.is_nested else tuple(tensor.shape)
+        entry.step, entry.born, entry.graph = self.step, self.time, self.time
+        entry.died = entry.role = entry.grown_from = entry.reduced_to = None
+        entry.recorded = entry.read_in_backward = False
+        entry.parameters = entry.cuts = 0
+        entry.sources = frozenset()
+        return entry
+
+    def _count(self, device: str, growth: int, origin: Origin) -> None:
+        self.live[device] += growth
+        if self.live[device] > self.high[device].bytes:
+            self.high[device] = HighPoint(self.live[device], self.time, self.step, origin)
+
+    def _freed(self, entry: Entry) -> None:
+        entry.died = self.time
+        if self.entries.pop(entry.key, None) is not None:
+            self.live[entry.device] -= entry.bytes
+            high = self.high.get(entry.device)
+            if high is not None and entry.born <= high.time:
+                high.freed_since.append(entry)
+
+    def _device_name(self, device: torch.device) -> str:
+        if device not in self._device_names:
+            self._device_names[device] = str(device)
+            internals.seen_device_types.add(device.type)
+        return self._device_names[device]
+
+
+internals.hide_from_compiler(Ledger._freed)
+
+
+def existing_tensors(objects: list[Any]) -> list[Any]:
+    kinds, queue = set(), [torch.Tensor]
+    while queue:
+        kinds.add(id(kind := queue.pop()))
+        queue += type.__subclasses__(kind)
+    # By identity and in C: `isinstance` would be slow, and would run proxies' code.
+    return list(itertools.compress(objects, map(kinds.__contains__, map(id, map(type, objects)))))
+
+
+def _shown(tensor: Any) -> int:
+    return int(tensor.numel() * tensor.element_size())

@@ -1,0 +1,124 @@
+"""Puts a dispatch mode on the current thread and takes it off again, without the program noticing."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import internals
+from ..frames import reraise_without_probe
+
+Observer = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
+
+
+class _Relay(internals.Mode):
+    """Runs each operator unchanged, and then shows it to the observer."""
+
+    observer: Observer | None = None
+    pushed_in_inference = False
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        try:
+            with internals.no_overrides():
+                result = getattr(func, "_op", func)(*args, **(kwargs or {}))
+                if self.observer is not None:
+                    self.observer(func, args, kwargs or {}, result)
+            return result
+        except BaseException as error:
+            reraise_without_probe(error)
+            raise
+
+
+internals.hide_from_compiler(_Relay.__torch_dispatch__)
+_relays: dict[int, _Relay] = {}
+
+
+def attach(observer: Observer) -> bool:
+    """Trace this thread's operators. False while that would disturb the program."""
+    relay = _relays.get(threading.get_ident())
+    if relay is not None and relay.observer not in (None, observer):
+        return False
+    if relay is not None and internals.modes_see_operators():
+        relay.observer = observer
+        return True
+    if not detach() or internals.mode_count() or internals.is_profiling():
+        return False
+    if internals.modes_disturb_compile():
+        return False
+    relay = _relays[threading.get_ident()] = _Relay()  # type: ignore[no-untyped-call]
+    relay.observer, relay.pushed_in_inference = observer, torch.is_inference_mode_enabled()
+    _WARNINGS.install()
+    internals.push_mode(relay)
+    return True
+
+
+def silence(observer: Observer) -> None:
+    """Safe from any thread, and from inside an operator. `tidy` then removes the modes."""
+    for relay in list(_relays.values()):
+        if relay.observer == observer:
+            relay.observer = None
+
+
+def is_idle() -> bool:
+    return not _relays or threading.get_ident() not in _relays
+
+
+def tidy() -> None:
+    relay = _relays.get(threading.get_ident()) if _relays else None
+    if relay is not None and relay.observer is None:
+        detach()
+
+
+def detach() -> bool:
+    """Take this thread's mode off. False if that has to wait."""
+    relay = _relays.get(threading.get_ident())
+    if relay is None:
+        return True
+    # Leaving `inference_mode` restores the dispatch keys, and the next operator would then
+    # look for a mode that is gone.
+    if torch.is_inference_mode_enabled() and not relay.pushed_in_inference:
+        return False
+    if internals.in_backward() or internals.in_transform():
+        return False
+    if not internals.pop_mode(relay) and internals.mode_count():
+        return False
+    del _relays[threading.get_ident()]
+    if not _relays:
+        _WARNINGS.remove()
+    return True
+
+
+class _WarningRelay:
+    """An operator's warning names the nearest Python frame. Hand it on to the caller's."""
+
+    def __init__(self) -> None:
+        self._filter: Any = ("always", None, Warning, __name__, 0)
+        self._module: Any = warnings
+        self._show: Any = None
+
+    def install(self) -> None:
+        if self._show is None:
+            self._show, self._module._showwarnmsg = self._module._showwarnmsg, self._relay
+            self._module.filters.insert(0, self._filter)
+
+    def remove(self) -> None:
+        if self._show is not None:
+            self._module._showwarnmsg, self._show = self._show, None
+            if self._filter in self._module.filters:
+                self._module.filters.remove(self._filter)
+
+    def _relay(self, warning: warnings.WarningMessage) -> None:
+        if warning.filename == __file__ and sys._getframe(1).f_code.co_filename == __file__:
+            warnings.warn(warning.message, stacklevel=3)
+        else:
+            self._show(warning)
+
+
+_WARNINGS = _WarningRelay()

@@ -1,0 +1,92 @@
+"""Names the line and the module in which an operator runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+
+from .. import internals
+from ..frames import is_user_file, local_value, local_values, outward, user_stack
+from .ledger import Origin
+
+_MOST_ORIGINS = 20_000
+_MOST_MODULES = 20_000
+
+
+class Names:
+    """Modules and parameters by the user's own names, such as `model.encoder.weight`."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, str] = {}
+
+    def of(self, thing: object) -> str | None:
+        return self._by_id.get(id(thing))
+
+    def learn(self, root: Any, frame: FrameType) -> None:
+        if id(root) in self._by_id or len(self._by_id) > _MOST_MODULES:
+            return
+        pending = [(root, variable_name(root, frame) or type(root).__name__)]
+        while pending:
+            module, name = pending.pop()
+            self._by_id[id(module)] = name
+            state = vars(module)
+            for key, parameter in state.get("_parameters", {}).items():
+                self._by_id.setdefault(id(parameter), _joined(name, key))
+            for key, child in state.get("_modules", {}).items():
+                if child is not None and id(child) not in self._by_id:
+                    pending.append((child, name if key == "_orig_mod" else _joined(name, key)))
+
+
+def _joined(name: str, key: str) -> str:
+    return f"{name}[{key}]" if key.isdigit() else f"{name}.{key}"
+
+
+def variable_name(target: object, frame: FrameType) -> str | None:
+    """The outermost variable of the user's that is `target`, or holds it as a submodule."""
+    own = [each for each in outward(frame) if is_user_file(each.f_code.co_filename)]
+    scopes = [local_values(each) or list(each.f_globals.items()) for each in reversed(own)]
+    for variables in scopes:
+        for name, value in variables:
+            for suffix, inner in _members(value):
+                if inner is target:
+                    return f"{name}{suffix}"
+        for name, value in variables:
+            if value is target:
+                return name
+    return None
+
+
+def _members(value: object) -> Iterator[tuple[str, object]]:
+    if issubclass(type(value), torch.nn.Module):
+        for key, child in vars(value).get("_modules", {}).items():
+            yield ("" if key == "_orig_mod" else _joined("", key)), child
+
+
+class Origins:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._known: dict[tuple[object, ...], Origin] = {}
+
+    def at(self, frame: FrameType, operator: str, call: int | None, phase: str) -> Origin:
+        key: list[object] = [operator, phase]
+        module = None
+        current: FrameType | None = frame
+        while current is not None:
+            code = current.f_code
+            if code is internals.CALL_CODE:
+                module = module if module is not None else local_value(current, "self")
+            elif is_user_file(code.co_filename):
+                key += (id(code), current.f_lineno)
+            current = current.f_back
+        key.append(id(module))
+        origin = self._known.get(whole := tuple(key))
+        if origin is None:
+            origin = Origin(user_stack(frame), operator, phase=phase)
+            if module is not None:
+                origin.module, origin.call = self._names.of(module) or type(module).__name__, call
+            if len(self._known) < _MOST_ORIGINS:
+                self._known[whole] = origin
+        return origin

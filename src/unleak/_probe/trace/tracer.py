@@ -1,0 +1,151 @@
+"""Opens and closes windows of operator tracing, and writes down what each one saw."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+
+from ..._record.events import Blind
+from .. import internals
+from ..frames import local_value
+from . import mode
+from .flow import GradientFlow
+from .ledger import Ledger
+from .origins import Names
+from .peaks import traced_peak
+from .window import Window
+
+# A window ends early past this many operators, unless its step is still piling up memory.
+_MOST_OPERATORS = 20_000
+_MOST_OPERATORS_WHILE_RISING = 400_000
+_RISE_PER_OPERATOR = 1024
+_LONG_STEP = 6_000
+_FEWEST_SLICE_WRITES = 8
+
+
+class Tracer:
+    def __init__(self, write: Callable[[object], None], fail: Callable[[Exception], None]) -> None:
+        self.ledger = Ledger()
+        self.names = Names()
+        self.flow = GradientFlow(self.names, write)
+        self.window: Window | None = None
+        self.last_window: Window | None = None
+        self.seconds = 0.0
+        """Spent on tracing so far."""
+        self.highest = 0
+        self._write, self._fail = write, fail
+        self._live_at_start = 0
+        self._whole_from = 0
+
+    def open(self, step: int, steps: int, *, at_step_start: bool) -> None:
+        """Trace the rest of this step and `steps - 1` more."""
+        if self.window is not None:
+            self.window.last_step = max(self.window.last_step, step + steps - 1)
+            return
+        if not mode.attach(self._observe):
+            return
+        started = time.perf_counter()
+        self.ledger.step = step
+        self.window = Window(self.ledger, self.names, self.flow, steps)
+        self._whole_from = step if at_step_start else step + 1
+        with internals.unobserved():
+            for parameter in self.ledger.take_stock():
+                if entry := self.ledger.find(parameter):
+                    self.flow.mark(parameter, entry)
+        self._live_at_start = sum(self.ledger.live.values())
+        self.seconds += time.perf_counter() - started
+
+    def on_step(self, step: int) -> None:
+        if self.window is None:
+            return
+        if self.ledger.step >= self._whole_from:
+            self.ledger.whole_steps = [*self.ledger.whole_steps[-7:], self.ledger.step]
+        self.ledger.step = step
+        if step > self.window.last_step or self.window.operators > _LONG_STEP:
+            self.close()
+
+    def on_event(self, kind: str, site: int, frame: FrameType, subject: Any) -> None:
+        if self.window is None:
+            return
+        mode.attach(self._observe)
+        if kind == "forward":
+            self.window.call = site
+            self.names.learn(subject, frame)
+        elif kind == "backward":
+            self._before_backward(self.window, frame)
+        elif kind == "optimizer":
+            with internals.unobserved():
+                self._assign_roles(subject)
+
+    def close(self) -> None:
+        window, self.window = self.window, None
+        mode.silence(self._observe)
+        if window is None:
+            return
+        self.last_window = window
+        for device, high in list(self.ledger.high.items()):
+            if high.bytes and window.operators:
+                self._write(traced_peak(self.ledger, window, device))
+                self.highest = max(self.highest, high.bytes)
+        chains = [each for each in window.slice_writes.values() if window.backward_times]
+        chains.sort(key=lambda each: -each.writes * each.bytes)
+        long_chains = [each for each in chains[:8] if each.writes >= _FEWEST_SLICE_WRITES]
+        for event in (*window.bounds.values(), *long_chains, *window.weight_copies.values()):
+            self._write(event)
+        if convolutions := window.convolutions():
+            self._write(convolutions)
+        self.ledger.keep_survivors_only()
+
+    def abandon(self) -> None:
+        self.window = None
+        mode.silence(self._observe)
+        self.ledger.entries.clear()
+
+    def _observe(self, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        window = self.window
+        if window is None:
+            return
+        try:
+            started = time.perf_counter()
+            arguments = itertools.chain(args, kwargs.values())
+            window.observe(function, arguments, result, sys._getframe(1))
+            if window.operators > _MOST_OPERATORS and not self._is_piling_up(window):
+                self._write(Blind("the end of a step with very many operators"))
+                self.close()
+            # The dispatch into Python costs about as much again.
+            self.seconds += 2 * (time.perf_counter() - started)
+        except Exception as error:
+            self._fail(error)
+
+    def _is_piling_up(self, window: Window) -> bool:
+        rise = sum(high.bytes for high in self.ledger.high.values()) - self._live_at_start
+        allowed = min(rise // _RISE_PER_OPERATOR, _MOST_OPERATORS_WHILE_RISING)
+        return window.operators < allowed
+
+    def _before_backward(self, window: Window, frame: FrameType) -> None:
+        window.backward_times.append(self.ledger.time)
+        with internals.unobserved():
+            for name in ("tensors", "outputs"):
+                losses = local_value(frame, name)
+                for loss in losses if type(losses) is tuple else ():
+                    if isinstance(loss, torch.Tensor) and (entry := self.ledger.find(loss)):
+                        self.flow.note_loss(entry)
+        if window.backward_is_sensitive:
+            mode.detach()
+
+    def _assign_roles(self, optimizer: Any) -> None:
+        for group in vars(optimizer).get("param_groups", ()):
+            for parameter in group["params"]:
+                self.ledger.assign(parameter, "parameters")
+                if parameter.is_leaf and parameter.grad is not None:
+                    self.ledger.assign(parameter.grad, "gradients")
+        for state in list(vars(optimizer).get("state", {}).values()):
+            for value in state.values() if type(state) is dict else ():
+                if isinstance(value, torch.Tensor):
+                    self.ledger.assign(value, "optimizer state")

@@ -1,0 +1,176 @@
+"""Events about who holds memory: censuses, the suspects they name, and what became of those."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .events import Frame
+
+SuspectKind = Literal[
+    "length",  # a container has more entries
+    "nested",  # the containers inside one have more entries
+    "links",  # each new object refers to the one before
+    "storage",  # one tensor or array is larger
+    "chain",  # a tensor's graph includes the graph it had before
+    "garbage",  # cycles that wait for the collector
+    "unreachable",  # tensors that only native code holds
+]
+
+
+@dataclass
+class Link:
+    """One reference on the way from a root to an object."""
+
+    kind: str
+    """frame, module or native for a root; then name, attribute, item, key, entry, member,
+    closure, default or inside."""
+    name: str
+    type: str
+    """The type of the object that it leads to."""
+    user_type: bool = False
+    defined: Frame | None = None
+    """Where that object's code is, for a function, a frame or a cache of the user's."""
+
+
+@dataclass
+class Kept:
+    """Storages of one type, shape and origin."""
+
+    dtype: str
+    shape: list[int]
+    bytes: int
+    count: int
+    device: str = "cpu"
+    origin: list[Frame] = field(default_factory=list)
+    module: str | None = None
+    parameters_of: str | None = None
+    """A module that has exactly as many parameters as each of these has elements."""
+    parameters_type: str | None = None
+
+
+@dataclass
+class Census:
+    id: int
+    step: int
+    site: int | None
+    turns: dict[str, int]
+    """How often each site has fired so far."""
+    since: int | None = None
+    """The census that it was compared with."""
+    storage_bytes: dict[str, int] = field(default_factory=dict)
+    """All storage that it found, by device."""
+    deep: bool = False
+    """Whether the globals of libraries were searched too."""
+    largest_objects: list[Link] = field(default_factory=list)
+    """The path to the container with the most plain Python objects."""
+    largest_objects_bytes: int = 0
+
+
+@dataclass
+class Suspect:
+    id: int
+    kind: SuspectKind
+    path: list[Link]
+    """For a cycle: once round it."""
+    bound: int | None = None
+    """The container's stated capacity."""
+
+
+@dataclass
+class Gain:
+    """What a suspect gained between two censuses, and what it holds at the second."""
+
+    suspect: int
+    census: int
+    size: int = 0
+    """Entries, bytes or objects, by the suspect's kind."""
+    bytes: int = 0
+    nodes: int = 0
+    python_bytes: int = 0
+    shared_storages: int = 0
+    total_size: int = 0
+    total_bytes: int = 0
+    total_nodes: int = 0
+    total_python_bytes: int = 0
+    shown_bytes: int = 0
+    """How much of `total_bytes` the held tensors and arrays really show."""
+    traced_bytes: int | None = None
+    """Of one traced step's storages, the bytes that it still holds."""
+    device: str = "cpu"
+    copies: int = 1
+    """How many holders of the same shape this one stands for."""
+    partial: bool = False
+    """The walk was cut short, so the totals are too low."""
+    traits: list[str] = field(default_factory=list)
+    items: list[list[Link]] = field(default_factory=list)
+    """Paths from the holder to the tensors of its newest entry that are at fault."""
+    shares_with: list[int] = field(default_factory=list)
+    contents: list[Kept] = field(default_factory=list)
+    made_at: list[Frame] = field(default_factory=list)
+    """Where the tensor that it holds directly was computed."""
+
+
+@dataclass
+class Trend:
+    """A suspect's size, followed from step to step since a census named it."""
+
+    suspect: int
+    step: int
+    size: int
+    since_step: int
+    site: int | None = None
+    """The site in whose turns it grows most often."""
+    gains: int = 0
+    last_gain_step: int = 0
+    turns_growing: int = 0
+    """That site's turns from the first gain to the last."""
+    size_gained: int = 0
+    """Over those turns."""
+    longest_pause: int = 0
+    idle_turns: int = 0
+    """That site's turns since the last gain."""
+    drops: int = 0
+    last_drop_step: int = 0
+    highest_drop: int = 0
+    """The largest size that it has fallen from."""
+    first_floor: int = 0
+    last_floor: int = 0
+    """What was left after the first drop, and after the last."""
+    gone: bool = False
+    extends_itself: bool = False
+    """A tensor was traced being built from its own earlier value."""
+
+
+@dataclass
+class Cleared:
+    """A suspect turned out not to keep anything from step to step."""
+
+    suspect: int
+
+
+@dataclass
+class Blame:
+    """The stack at which a suspect was seen to gain memory."""
+
+    suspect: int
+    stack: list[Frame]
+
+
+@dataclass
+class Held:
+    path: list[Link]
+    bytes: int
+    nodes: int = 0
+    device: str = "cpu"
+    contents: list[Kept] = field(default_factory=list)
+
+
+@dataclass
+class Inventory:
+    """The largest holders at one moment."""
+
+    reason: Literal["asked", "limit", "crash"]
+    step: int
+    token: str | None = None
+    holders: list[Held] = field(default_factory=list)

@@ -1,0 +1,39 @@
+"""Writes a path of references as a person would type it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .holder_events import Link
+
+_LONGEST = 6
+
+
+def expression(path: Sequence[Link]) -> str:
+    """Such as `trainer.outputs`, `model[2]._forward_hooks` or `experts._ROUTING`."""
+    links = typeable(path)
+    text = "".join(piece(link) for link in links).lstrip(".")
+    return text or (path[-1].type if path else "")
+
+
+def typeable(path: Sequence[Link]) -> list[Link]:
+    """Leaves out a root that needs no name, what lies inside a native object, and a long start."""
+    links = list(path)
+    while links and links[-1].kind == "inside":
+        links.pop()
+    if links and (links[0].kind in ("frame", "native") or links[0].name == "__main__"):
+        links = links[1:]
+    hidden = [at for at, link in enumerate(links) if link.kind == "inside"]
+    own = [at for at, link in enumerate(links[:-1]) if link.user_type and at]
+    start = max(hidden + (own if len(links) > _LONGEST else []), default=None)
+    if start is not None:
+        links = [Link("name", links[start].type, links[start].type), *links[start + 1 :]]
+    return links
+
+
+def piece(link: Link) -> str:
+    if link.kind in ("item", "key") or link.name.isdigit():
+        return "[...]" if link.kind in ("entry", "member") else f"[{link.name}]"
+    if link.kind in ("closure", "default"):
+        return f".<{link.kind}>.{link.name}"
+    return f".{link.name}"

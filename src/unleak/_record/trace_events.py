@@ -1,0 +1,109 @@
+"""Events from the few steps in which operators are traced."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .events import Frame
+
+Category = Literal[
+    "parameters", "gradients", "optimizer state", "inputs", "activations", "temporaries", "other"
+]
+
+
+@dataclass
+class Part:
+    """Storages that were live at the peak, and made by the same operator at the same stack."""
+
+    category: Category
+    bytes: int
+    count: int
+    stack: list[Frame] = field(default_factory=list)
+    module: str | None = None
+    dtype: str = ""
+    shape: list[int] = field(default_factory=list)
+    call: int | None = None
+    """The forward site during which they were made."""
+    graphs: int = 1
+    """How many separate autograd graphs they belong to."""
+    unused: bool = False
+    """Saved for a backward pass that never came."""
+    grown_from: int | None = None
+    """For a temporary that was blown up and then reduced: the bytes of its largest input."""
+    reduced_to: int | None = None
+
+
+@dataclass
+class TracedPeak:
+    device: str
+    bytes: int
+    step: int
+    stack: list[Frame]
+    parts: list[Part]
+    at_end: int = 0
+    """Bytes live when the tracing ended."""
+    whole_step: bool = True
+    """False if the tracing ended in the middle of the first step that it saw."""
+    resident_peak: int | None = None
+    """The process's high-water mark when the tracing ended."""
+
+
+@dataclass
+class LoopBound:
+    """What set the count of a loop that saved activations on every turn."""
+
+    loop: Frame
+    expression: str
+    value: int
+
+
+@dataclass
+class SliceWrites:
+    stack: list[Frame]
+    writes: int
+    dtype: str
+    shape: list[int]
+    bytes: int
+    """Of the whole output."""
+
+
+@dataclass
+class Convolutions:
+    """The convolutions that ran on the CPU in consecutive traced steps."""
+
+    stack: list[Frame]
+    steps: int
+    new_shapes: int
+    """In how many of those steps they met an input shape for the first time."""
+
+
+@dataclass
+class WeightCopy:
+    """cuDNN copied an RNN's weights into a new flat buffer."""
+
+    stack: list[Frame]
+    module: str | None
+    elements: int
+    bytes: int
+    device: str
+    autocast: bool
+
+
+@dataclass
+class Cut:
+    """Parameters whose path to the loss was cut."""
+
+    parameters: list[str]
+    stack: list[Frame]
+    """Where the parameter was detached, or where the cut value was first used."""
+    in_place: bool = False
+
+
+@dataclass
+class Ungraded:
+    """The optimizers' parameters that have had no gradient in their latest checks."""
+
+    parameters: list[str]
+    checks: int
+    step: int
