@@ -11,7 +11,6 @@ from rich.cells import cell_len
 from unleak._present.terminal import announce, render, show
 from unleak._report.model import (
     Content,
-    Difference,
     Edit,
     Finding,
     Fix,
@@ -142,7 +141,7 @@ no-leak: Memory stayed level.
     )
 
 
-def test_holders_and_a_comparison():
+def test_holders():
     cache = Holding("trainer.cache", 3 * GIB, 0, "cuda:0", "rank 1", advice="Move it to the CPU.")
     cache.contents = [Content("float16", [1024, 768], 3 * GIB, "cuda:0", explanation="one a batch")]
     report = Report(
@@ -150,7 +149,6 @@ def test_holders_and_a_comparison():
         "Only 2 steps ran.",
         outcome=Outcome("running"),
         holdings=[cache, Holding("loss", 512, nodes=12)],
-        comparison=[Difference("peak", "worse", "The peak rose from 1 GiB to 3 GiB.")],
     )
     assert (
         render(report)
@@ -160,9 +158,6 @@ holders: largest first
               float16[1024, 768] on cuda:0, 3 GiB: one a batch
               Move it to the CPU.
   512 bytes   loss, with 12 graph nodes
-
-compared: with the earlier report
-  worse     The peak rose from 1 GiB to 3 GiB.
 
 inconclusive: Only 2 steps ran.
   program      still running

@@ -67,11 +67,6 @@ def _add_report(page: Page, report: Report) -> None:
         _add_peak(page, report.peak)
     if report.holdings:
         _add_holdings(page, report.holdings)
-    if report.comparison:
-        page.heading("compared", "bold", "with the earlier report")
-        for difference in report.comparison:
-            page.rows(difference.change, [difference.message])
-        page.gap()
     _add_summary(page, report)
     add_comparison(page, report.comparison)
 
