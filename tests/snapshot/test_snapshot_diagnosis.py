@@ -60,6 +60,14 @@ def test_blocks_kept_each_step_are_a_leak_at_their_line(diagnose, steps, backwar
     assert finding.growth.bytes[-1] == (steps - 1) * 3 * MIB
 
 
+@pytest.mark.parametrize("max_entries", [None, 1200])
+def test_a_leak_is_found_after_its_function_has_returned(diagnose, max_entries):
+    gpu = train(40, keep(MIB))
+    gpu.free(*gpu.live)
+    (finding,) = diagnose(gpu, max_entries=max_entries).findings
+    assert (finding.line, finding.bytes_per_step) == (25, MIB)
+
+
 def test_a_leak_every_tenth_step_has_its_average_rate(diagnose):
     (finding,) = diagnose(train(75, keep(10 * MIB, when=lambda step: step % 10 == 0))).findings
     assert finding.bytes_per_step == MIB

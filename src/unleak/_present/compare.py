@@ -54,8 +54,9 @@ def _growth(new: Report, old: Report) -> Difference:
     now, before = (sum(map(_rate, report.findings)) for report in (new, old))
     texts = [f"{size(rate)} a step" if rate else "none" for rate in (now, before)]
     change = _change(now, before, _RATE_FLOOR)
-    if new.verdict == "inconclusive" and not now:
-        texts[0], change = "unknown", "same"
+    for side, (report, rate) in enumerate(((new, now), (old, before))):
+        if report.verdict == "inconclusive" and not rate:
+            texts[side], change = "unknown", "same"
     return Difference("growth", change, f"growth: {_was(*texts)}")
 
 

@@ -57,7 +57,7 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
         evidence=[
             f"{plural(len(blocks), 'block')} made in steps {max(first_step, 1):,} to "
             f"{len(steps):,} of the trace, on {plural(len(lines), 'line')}, were still alive "
-            "when the snapshot was taken.",
+            "at its last allocation.",
             "The line shown is where they were made. A snapshot can't name what holds them, or "
             "tell whether that is a buffer which will stop growing.",
         ],
@@ -78,10 +78,12 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
 def _piles(history: History, steps: Steps) -> dict[Stack, _Pile]:
     if len(steps) < FEWEST_STEPS:
         return {}
+    # What is freed after the last allocation only went when the function returned or raised.
+    end = len(history.traced)
     alive: dict[Stack, list[Block]] = defaultdict(list)
     released: Counter[Stack] = Counter()
     for block in history.traced:
-        if block.stack and block.last is None:
+        if block.stack and block.alive_at(end):
             alive[block.stack].append(block)
         elif block.stack and steps.at(block.last or 0) - steps.at(block.born) > _ORDINARY_AGE:
             released[block.stack] += block.size
@@ -89,7 +91,7 @@ def _piles(history: History, steps: Steps) -> dict[Stack, _Pile]:
     old_sizes = sorted(
         block.size
         for block in history.older
-        if block.last is not None and steps.at(block.last) > _ORDINARY_AGE
+        if not block.alive_at(end) and steps.at(block.last or 0) > _ORDINARY_AGE
     )
     old_totals = [0, *accumulate(old_sizes)]
     piles = {}
