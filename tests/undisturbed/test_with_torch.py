@@ -166,7 +166,7 @@ def test_the_users_tracer_sees_every_line_of_theirs(tmp_path):
     lines = collections.Counter()
 
     def tracer(frame, event, argument):
-        if frame.f_code.co_filename == __file__:
+        if frame.f_globals is globals():
             lines[event, frame.f_lineno] += 1
             return tracer
 
