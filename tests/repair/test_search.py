@@ -46,7 +46,7 @@ def search(folder, behave=lambda text, trial: trial, source=SOURCE):
         report = Report(verdict, "So.", findings, cwd=str(folder), sources={"train.py": text})
         return behave(text, Trial(report, passes=passes(), output=["loss 0.5"]))
 
-    return Search(run({}), run, lambda line: None).finish()
+    return Search(run({}), run, lambda purpose, written: None).finish()
 
 
 def text_of(outcome):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,16 +65,25 @@ def command(
         report = without_silenced(diagnose(ending.read()))
         return Launched(report, ending.returncode, ending.stopped_by)
 
+    # These would otherwise end us on the spot, and leave a run's fingerprints on disk.
+    for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     run = Runner(program, launch)
     say(f"run 1: the program as it is{'' if steps else ', to its end (--steps N stops sooner)'}")
     first = run({})
-    search = Search(first, run, say)
-    if search.has_work() and first.written and not _may_run_again(first.written, yes):
-        terminal.show(suggest(first.report), sys.stdout)
-        _print("\n")
-        _conclude("not tried", "The program was not run again, so no source file was changed.")
-        sys.exit(ExitStatus.FINDINGS)
-    sys.exit(_present(search.finish(), write))
+    agreed = False
+
+    def announce(purpose: str, written: list[str]) -> None:
+        nonlocal agreed
+        if written and not agreed and not (agreed := _may_run_again(written, yes)):
+            terminal.show(suggest(first.report), sys.stdout)
+            _print("\n")
+            _conclude("not proven", "The program was not run again, so no source file was changed.")
+            sys.exit(ExitStatus.FINDINGS)
+        say(purpose)
+
+    sys.exit(_present(Search(first, run, announce).finish(), write))
 
 
 def _may_run_again(written: list[str], yes: bool) -> bool:

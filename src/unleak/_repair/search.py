@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._report.model import Edit, Finding
+from .._report.words import listing
 from .files import SourceFile, changed_meanwhile, read_source, same_text
 from .gradients import Leeway
 from .lines import line_edits
@@ -16,6 +17,8 @@ from .trial import Run, Trial
 
 MOST_TRIALS = 12
 _LEEWAYS: tuple[Leeway, ...] = ("none", "rounding", "later steps")
+Announce = Callable[[str, list[str]], None]
+"""Told the purpose of the next run and the files that the last one wrote. Raises to stop."""
 
 
 @dataclass
@@ -50,17 +53,15 @@ class Outcome:
 class Search:
     """Each accepted edit's run becomes the reference for the next."""
 
-    def __init__(self, first: Trial, run: Run, announce: Callable[[str], None]) -> None:
+    def __init__(self, first: Trial, run: Run, announce: Announce) -> None:
         self._outcome = Outcome(first, first)
         self._run = run
         self._announce = announce
         self._files: dict[str, SourceFile | None] = {}
         self._tried: set[tuple[str, ...]] = set()
         self._together = True
+        self._written = first.written
         self._take_as_reference(first)
-
-    def has_work(self) -> bool:
-        return bool(self._next_group())
 
     def finish(self) -> Outcome:
         for _ in range(MOST_TRIALS):
@@ -125,8 +126,9 @@ class Search:
         texts = dict(self._outcome.texts)
         for name, text in self._bench.edited(group).items():
             texts.update({source: text for source in [self._files[name]] if source})
-        places = dict.fromkeys(f"{edit.file}:{edit.line}" for edit in self._edits(group))
-        after = self._start(texts, f"trying an edit at {', '.join(list(places)[:4])}")
+        places = [change.place for option in group for change in option.remedy.changes]
+        where = listing(list(dict.fromkeys(f"{place.file}:{place.line}" for place in places)))
+        after = self._start(texts, f"trying a repair of {where}")
 
         findings = [option.finding for option in group]
         if reason := breakage(before, after):
@@ -152,8 +154,10 @@ class Search:
 
     def _start(self, texts: dict[SourceFile, str], purpose: str) -> Trial:
         self._outcome.runs += 1
-        self._announce(f"run {self._outcome.runs}: {purpose}")
-        return self._run({source.path: text for source, text in texts.items()})
+        self._announce(f"run {self._outcome.runs}: {purpose}", self._written)
+        trial = self._run({source.path: text for source, text in texts.items()})
+        self._written = trial.written
+        return trial
 
     def _blame(self, group: list[Option], reason: str) -> None:
         """Any of a group's edits may be at fault, so from now on each is tried alone."""

@@ -103,8 +103,8 @@ class Runner:
             # A first run that crashed says nothing about how long a whole one takes.
             whole = GRACE_SECONDS + _PATIENCE * (time.monotonic() - began)
             self._time_limit = 0 if trial.error else whole
-            writes = [entry for entry in notes if isinstance(entry, Write)]
-            trial.written = written_files(writes, self._program, plan.started_ns, folder)
+        writes = [entry for entry in notes if isinstance(entry, Write)]
+        trial.written = written_files(writes, self._program, plan.started_ns, folder)
         return trial
 
     def _environment(self, folder: Path) -> dict[str, str]:
