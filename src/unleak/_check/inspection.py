@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,9 +37,6 @@ class Inspection:
 
 def inspect(project: Project, path: Path) -> Inspection:
     result = Inspection(path)
-    # Trees and flow graphs are millions of live objects, which the collector would scan in vain.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(500_000, 5, 10)
     try:
         source = project.read(path)
         result.lines = source.text.count("\n") + (not source.text.endswith("\n"))
@@ -50,8 +46,6 @@ def inspect(project: Project, path: Path) -> Inspection:
         result.problems.append(str(error))
     except RecursionError:
         result.problems.append("nested too deeply to follow to the end")
-    finally:
-        gc.set_threshold(*thresholds)
     return result
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from .._record.errors import UnleakError
 from .source import Source, read
@@ -25,10 +26,18 @@ _KEPT_PARSED = 96
 class Project:
     def __init__(self, roots: list[Path]) -> None:
         self._roots = roots
-        self.read = lru_cache(_KEPT_PARSED)(read)
+        self._parsed: WeakValueDictionary[Path, Source] = WeakValueDictionary()
+        self.module = lru_cache(_KEPT_PARSED)(self._module)
         self.locate = cache(self._locate)
 
-    def module(self, path: Path) -> Source | None:
+    def read(self, path: Path) -> Source:
+        """One tree for a file at a time, so that its nodes can be told apart by identity."""
+        source = self._parsed.get(path)
+        if source is None:
+            source = self._parsed[path] = read(path)
+        return source
+
+    def _module(self, path: Path) -> Source | None:
         """A module that another imports. It is reported when checked itself, not here."""
         try:
             return self.read(path)

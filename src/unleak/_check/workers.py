@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import signal
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -16,6 +17,8 @@ _FILES_PER_WORKER = 100
 _MOST_WORKERS = 8
 # Neighbouring files import the same modules, so each worker gets them in runs.
 _RUN = 24
+# Syntax trees are millions of live objects, which the collector would scan again and again.
+_RARE_COLLECTIONS = (300_000, 10, 10)
 
 
 def inspect_all(project: Project, roots: list[Path], files: list[Path]) -> list[Inspection]:
@@ -25,11 +28,21 @@ def inspect_all(project: Project, roots: list[Path], files: list[Path]) -> list[
             return _in_processes(workers, tuple(roots), files)
         except (OSError, NotImplementedError, BrokenExecutor):
             pass  # Some sandboxes allow no processes or no semaphores.
-    return [inspect(project, path) for path in files]
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*_RARE_COLLECTIONS)
+    try:
+        return [inspect(project, path) for path in files]
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent alone answers Ctrl-C.
+    gc.set_threshold(*_RARE_COLLECTIONS)
 
 
 def _in_processes(workers: int, roots: tuple[Path, ...], files: list[Path]) -> list[Inspection]:
-    pool = ProcessPoolExecutor(workers, None, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker)
     try:
         return list(pool.map(functools.partial(_inspect, roots), files, chunksize=_RUN))
     finally:

@@ -15,7 +15,7 @@ _MOST_NESTED = 3
 
 
 def begin(m: Machine, node: Node, iterable: Value, expression: ast.expr | None = None) -> Loop:
-    loop = Loop(m.site(node), iterable, _trips(iterable))
+    loop = Loop(m.site(node), iterable, _trips(iterable), m.trace.whole_program)
     loop.over_batches = _yields_batches(iterable) or _names_batches(expression)
     return loop
 

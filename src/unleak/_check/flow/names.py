@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -32,13 +32,19 @@ _CUSTOMARY = {
 _bindings: WeakKeyDictionary[ast.AST, dict[str, list[ast.stmt]]] = WeakKeyDictionary()
 
 
-class Imported(Value):
-    """An import, which is resolved when its name is first used."""
+class Deferred(Value):
+    """An import or a class, worked out when first used: either may mean parsing more files."""
 
-    def __init__(self, folder: Path, module: str, level: int, name: str | None) -> None:
+    def __init__(self, make: Callable[[], Value]) -> None:
         super().__init__()
-        self.folder, self.module, self.level, self.wanted = folder, module, level, name
-        self.target: Value | None = None
+        self._make = make
+        self._target: Value | None = None
+
+    def get(self) -> Value:
+        if self._target is None:
+            self._target = Value()  # What a circular import finds.
+            self._target = self._make()
+        return self._target
 
 
 class Package(Value):
@@ -99,7 +105,7 @@ def own(m: Machine, scope: Scope, name: str) -> Value | None:
     if value is None and name in scope.pending and name not in scope.started:
         scope.started.add(name)
         value = _bind_now(m, scope, name)
-    return _resolve(m, value) if type(value) is Imported else value
+    return value.get() if type(value) is Deferred else value
 
 
 def class_member(m: Machine, lineage: list[Value], name: str) -> Value | None:
@@ -119,6 +125,12 @@ def package_member(m: Machine, package: Package, name: str) -> Value:
         if path := m.project.locate(folder, name, 1):
             return Package(path)
     return (scope and _from_star(m, scope, name)) or package.member(name)
+
+
+def imported(m: Machine, source: Source, module: str, level: int, name: str | None) -> Value:
+    if path := m.project.locate(source.path.parent, module, level):
+        return package_member(m, Package(path), name) if name else Package(path)
+    return Value(name or "") if level else External(f"{module}.{name}" if name else module)
 
 
 def namespace(m: Machine, package: Package) -> Value:
@@ -151,19 +163,6 @@ def _backdate(value: Value, born: int, depth: int) -> None:
     if depth:
         for part in contents(value):
             _backdate(part, born, depth - 1)
-
-
-def _resolve(m: Machine, imported: Imported) -> Value:
-    if imported.target is None:
-        imported.target = Value(imported.wanted or "")  # What a circular import finds.
-        path = m.project.locate(imported.folder, imported.module, imported.level)
-        if path and imported.wanted:
-            imported.target = package_member(m, Package(path), imported.wanted)
-        elif path:
-            imported.target = Package(path)
-        elif not imported.level:
-            imported.target = External(".".join(filter(None, [imported.module, imported.wanted])))
-    return imported.target
 
 
 def _from_star(m: Machine, scope: Scope, name: str, depth: int = 2) -> Value | None:

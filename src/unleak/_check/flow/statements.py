@@ -13,7 +13,7 @@ from .branches import fork
 from .expressions import combine
 from .functions import defaults_of, last_name, mentions_no_grad
 from .machine import Exit, Machine
-from .trace import Block, Node
+from .trace import Block, Context, Node
 from .values import Class, Const, Container, Function, Instance, Value, now, plain, truth
 
 # Stands for the condition under which an `except` or `case` block runs.
@@ -185,22 +185,28 @@ def _function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
 
 
 def _class(m: Machine, node: ast.ClassDef) -> None:
-    kind = Class(node, m.context.scope, [m.eval(base) for base in node.bases])
-    kind.pending = names.bindings(node)
-    kind.born = m.context.scope.born
-    m.put(m.context.scope, node.name, kind)
+    scope = m.context.scope
+
+    def make() -> Class:
+        context, m.context = m.context, Context(scope)
+        kind = Class(node, scope, [m.eval(base) for base in node.bases])
+        m.context = context
+        kind.pending, kind.born = names.bindings(node), scope.born
+        return kind
+
+    # `class Net(Net)` needs the old meaning of its name.
+    m.put(scope, node.name, make() if node.name in scope.attrs else names.Deferred(make))
 
 
 def _import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
     scope = m.context.scope
-    folder = scope.source.path.parent
     for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        wanted: tuple[str, int, str | None] = (alias.name if alias.asname else name, 0, None)
         if isinstance(node, ast.ImportFrom):
-            value = names.Imported(folder, node.module or "", node.level, alias.name)
-        else:
-            module = alias.name if alias.asname else alias.name.partition(".")[0]
-            value = names.Imported(folder, module, 0, None)
-        scope.attrs.setdefault(alias.asname or alias.name.partition(".")[0], value)
+            wanted = (node.module or "", node.level, alias.name)
+        find = functools.partial(names.imported, m, scope.source, *wanted)
+        scope.attrs.setdefault(name, names.Deferred(find))
 
 
 def _declare(m: Machine, node: ast.Global | ast.Nonlocal) -> None:

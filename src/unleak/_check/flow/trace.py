@@ -51,6 +51,8 @@ class Loop:
     site: Site
     iterable: Value
     trips: int | None = None
+    in_program: bool = False
+    """It was reached from the top of a file, so all that follows it is known."""
     over_batches: bool = False
     over_modules: bool = False
     assumed: bool = False

@@ -49,7 +49,10 @@ def _moves_with(target: ast.Subscript, loop: Loop) -> bool:
         else set()
     )
     indices = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
-    return any(getattr(getattr(index, "left", index), "id", None) in names for index in indices)
+    moving = [getattr(getattr(index, "left", index), "id", None) in names for index in indices]
+    # `padded[i, :length] = row` pads a batch, which torch.stack cannot do.
+    is_ragged = any(isinstance(index, ast.Slice) and index.upper for index in indices)
+    return any(moving) and not is_ragged
 
 
 def _is_layer(trace: Trace, loop: Loop) -> bool:

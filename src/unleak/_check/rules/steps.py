@@ -29,7 +29,8 @@ def is_step(loop: Loop) -> bool:
     if loop.trains or (loop.over_batches and not loop.site.context.module):
         return True
     inside_step = any(outer.trains or outer.over_batches for outer in loop.outer)
-    return not (inside_step or loop.site.context.module)
+    is_meant_so = loop.in_program or loop.evaluates
+    return is_meant_so and not (inside_step or loop.site.context.module)
 
 
 def is_innermost(trace: Trace, loop: Loop) -> bool:
