@@ -1,4 +1,4 @@
-"""The sentences that the terminal, HTML and Markdown reports share."""
+"""The sentences that the HTML and Markdown reports share."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .._report.model import Content, Finding, Fix, Place, Projection
 from .._report.words import duration, listing, plural, size
-from . import phrases
 from .terminal_page import Page
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue"}
@@ -15,7 +14,8 @@ def add_headline(page: Page, finding: Finding, prefix: str = "") -> None:
     label = f"{prefix}{finding.severity}[{finding.code}]"
     page.heading(label, SEVERITY_STYLES[finding.severity], finding.message, "bold")
     if finding.file:
-        page.line(f"{phrases.where(finding.file, finding.line)}{_inside(finding.function)}")
+        line = f":{finding.line}" if finding.line else ""
+        page.line(f"{finding.file}{line}{_inside(finding.function)}")
         if finding.line and finding.source:
             page.source(f"{finding.line} |", finding.source)
 
@@ -43,17 +43,24 @@ def add_finding(page: Page, finding: Finding) -> None:
     page.gap()
 
 
-def describe_growth(finding: Finding) -> str:
-    rate = phrases.growth(finding)
-    if rate and finding.projection:
-        return f"{rate}; {_describe_projection(finding.projection)}"
-    return rate
+def describe_growth(finding: Finding) -> str | None:
+    storage, other = finding.bytes_per_step, finding.other_bytes_per_step
+    rates = [
+        size(storage) if storage else "",
+        plural(finding.nodes_per_step, "graph node") if finding.nodes_per_step else "",
+        f"{size(other)} outside tensors" if other else "",
+        plural(finding.descriptors_per_step, "open file") if finding.descriptors_per_step else "",
+    ]
+    if not any(rates):
+        return None
+    text = f"{listing([rate for rate in rates if rate])} a step"
+    return f"{text}; {_describe_projection(finding.projection)}" if finding.projection else text
 
 
 def describe_contents(contents: list[Content], period: str = "") -> list[str]:
     texts = []
     for content in contents[:_MOST_CONTENTS]:
-        text = phrases.tensor(content)
+        text = f"{content.dtype}[{', '.join(map(str, content.shape))}]"
         text += "" if content.device == "cpu" else f" on {content.device}"
         text += f" from {at(content.origin)}" if content.origin else ""
         text += f" in {content.module}" if content.module else ""
