@@ -2,9 +2,89 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
+from .._record.job_events import Job, JobEnd
 from .._record.reader import Run
-from .._report.model import Report
+from .._report.model import Finding, Peak, Report
+from .holdings import holdings_of
+from .job import importance, merged, outcome_of, processes_of, timelines_of
+from .leaks.course import caused_the_crash
+from .leaks.findings import find_growths
+from .leaks.outside import find_outside_growth
+from .moments.accelerators import find_allocator_findings
+from .moments.endings import find_crash, find_job_ending, ran_out_of_memory
+from .moments.faults import find_slice_writes, find_untrained_parameters
+from .moments.peak import highest_traced, peak_of
+from .moments.waste import find_waste, graded
+from .process import Watched
+from .verdict import judge, watched_and_not
+
+
+@dataclass
+class _Diagnosis:
+    """Of one process."""
+
+    watched: Watched
+    findings: list[Finding]
+    leaks: list[Finding]
+    peak: Peak
+    remarks: list[str]
 
 
 def diagnose(run: Run) -> Report:
-    return Report("inconclusive", "The program never imported torch.", record=run.folder)
+    processes = processes_of(run)
+    results = [_diagnose_process(each) for each in processes]
+    findings = merged([(each.watched, finding) for each in results for finding in each.findings])
+    job = run.jobs[0].last(Job) if run.jobs else None
+    has_cause = any(each.severity == "error" for each in findings)
+    endings = (find_job_ending(job, log.last(JobEnd), processes, has_cause) for log in run.jobs)
+    if ending := next(filter(None, endings), None):
+        findings = sorted([*findings, ending], key=importance)
+    leak_ids = {id(finding) for each in results for finding in each.leaks}
+    leaks = [finding for finding in findings if id(finding) in leak_ids]
+    report = Report(*judge(processes, findings, leaks), findings, record=run.folder)
+    report.peak = max((each.peak for each in results), key=_busyness, default=Peak())
+    report.watched, report.not_watched = watched_and_not(processes)
+    report.watched += list(dict.fromkeys(text for each in results for text in each.remarks))[:3]
+    report.holdings = [holding for each in processes for holding in holdings_of(each)]
+    report.holdings.sort(key=lambda holding: -holding.bytes)
+    report.outcome = outcome_of(run)
+    report.timelines = timelines_of(processes, {name for f in findings for name in f.processes})
+    if job is not None:
+        report.command, report.cwd, report.versions = job.command, job.cwd, {"unleak": job.unleak}
+    if processes:
+        first = max(processes, key=lambda each: (not each.is_worker, each.steps))
+        report.steps, report.step_seconds = first.steps, first.step_seconds
+        report.versions |= {"python": first.process.python, "torch": first.process.torch}
+        report.sources = first.sources.by_name()
+    return report
+
+
+def _diagnose_process(watched: Watched) -> _Diagnosis:
+    growths = find_growths(watched)
+    outside = find_outside_growth(watched, growths)
+    findings = [*growths.findings, *outside]
+    leaks = [finding for finding in findings if finding.severity == "error"]
+    peak = peak_of(watched, growths)
+    wastes = [each for each in findings if each.code in ("unused-graph", "many-graphs")]
+    for waste in wastes:
+        graded(waste, peak.bytes)
+    traced = highest_traced(watched)
+    # Kept graphs pile up in the peak too, and have their finding already.
+    if traced and not wastes and not any(each.nodes_per_step for each in leaks):
+        wastes = list(filter(None, [find_waste(watched, traced)]))
+        findings += wastes
+    if ran_out_of_memory(watched) and not leaks:
+        for waste in wastes:
+            waste.severity = "error"
+    has_carrier = any(caused_the_crash(case) for group in growths.rising for case in group.cases)
+    crash = find_crash(watched, has_carrier=has_carrier, has_cause=bool(leaks or wastes))
+    findings += [crash] if crash else []
+    findings += find_slice_writes(watched) + find_untrained_parameters(watched)
+    findings += find_allocator_findings(watched)
+    return _Diagnosis(watched, findings, leaks, peak, growths.remarks)
+
+
+def _busyness(peak: Peak) -> tuple[bool, int]:
+    return peak.device != "cpu", peak.bytes

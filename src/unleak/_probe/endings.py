@@ -6,13 +6,14 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 from .._record.events import Crash
 from .._record.holder_events import Inventory
 from .._record.paths import expression
+from . import internals
 from .census.graphs import reaches, top_node, top_number
 from .census.inventory import largest_holders
 from .census.survey import Result, Survey
@@ -114,23 +115,28 @@ def _add_carriers(
         crash.backward_in_same_step = True
         crash.earlier_backward = now[0].user_stack
     order = investigation.order(None, frames)
-    answer = investigation.runner.run(order, _carriers_and_stale)
+    losses = [loss for frame in frames for loss in internals.losses_of_backward(frame)]
+    answer = investigation.runner.run(order, lambda survey: _old_graphs_in(survey, losses))
     if answer is not None:
         result, crash.stale = answer
-        result.findings = [each for each in result.findings if each.kind == "chain"]
         census = investigation.record_census(result, None, None)
         investigation.suspects.take(result.findings, census, None, None, clock.step)
 
 
-def _carriers_and_stale(survey: Survey) -> tuple[Result, list[str]]:
-    """Stale: a tensor that has kept one graph since the last census, which a newer one uses."""
+def _old_graphs_in(survey: Survey, losses: list[Any]) -> tuple[Result, list[str]]:
+    """The variables through which the losses reach the graph that the last census saw.
+
+    A carrier has moved on since then. A stale one, computed before the loop, has not.
+    """
+    nodes = [node for node in map(top_node, losses) if node is not None]
     tops = survey.before.tops
-    attached = [each for each in survey.tree.branches if each.key in tops and each.nodes]
-    old = [each for each in attached if top_number(each.thing) == tops[each.key or 0]]
-    new = [top_node(each.thing) for each in attached if each not in old]
-    stale = [
-        expression(each.links())
-        for each in old[:16]
-        if any(reaches(node, top_number(each.thing), survey.allowance) for node in new if node)
+    used = [
+        branch
+        for branch in [each for each in survey.tree.branches if each.key in tops][:64]
+        if any(reaches(node, tops[branch.key or 0], survey.allowance) for node in nodes)
     ]
-    return survey.compare(), stale
+    stale = [each for each in used if top_number(each.thing) == tops[each.key or 0]]
+    names = [expression(each.links()) for each in stale]
+    result, keys = survey.compare(), {each.key for each in used}
+    result.findings = [f for f in result.findings if f.kind == "chain" and f.key in keys]
+    return result, names

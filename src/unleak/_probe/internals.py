@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from .frames import local_value
 
 _C: Any = torch._C
 _autograd: Any = torch.autograd
@@ -121,6 +124,15 @@ def no_overrides() -> contextlib.AbstractContextManager[None]:
 def unobserved() -> Iterator[None]:
     with no_overrides(), _C._DisableTorchDispatch():
         yield
+
+
+def losses_of_backward(frame: FrameType) -> list[Any]:
+    """What `backward` or `grad` differentiates, if `frame` is a call of one of them."""
+    if frame.f_globals is not vars(_autograd):
+        return []
+    found = (local_value(frame, name) for name in ("tensors", "outputs"))
+    losses = next((each for each in found if type(each) is tuple), ())
+    return [each for each in losses if isinstance(each, torch.Tensor)]
 
 
 def batches_yielded(iterator: object) -> int:

@@ -25,7 +25,9 @@ _MOST_LOOPS = 8
 _NODE_BYTES = 570
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
-_PEAK_RISE = (8 << 20, 0.15)
+_NOTABLE_SHARE = 0.25
+_RESIDENT_NOISE = 16 << 20
+_HEAP_NOISE = 1 << 20
 
 
 class Investigation:
@@ -43,7 +45,7 @@ class Investigation:
         self._censuses = 0
         self._census_seconds = 0.0
         self._started = time.monotonic()
-        self._traced_high_water: int | None = None
+        self._traced_levels: tuple[int, int] | None = None
 
     def on_new_site(self, site: Site) -> None:
         """Code that runs for the first time may hold the peak, and never run again."""
@@ -61,16 +63,17 @@ class Investigation:
             self.suspects.read_gauges(step, site, frame)
             self.tracer.on_step(step)
             pressure = self.sampler.read(step, site.id)
+            loop.note(pressure)
             if was_tracing:
                 loop.discard_readings()
-                self._traced_high_water = self._high_water()
+                earlier = self._traced_levels[1] if self._traced_levels else 0
+                self._traced_levels = (self._high_water(), max(pressure, earlier))
             else:
-                loop.note(pressure)
                 self.sampler.charge(started)
             if self.sampler.write_if_due(step):
                 self.suspects.write_trends()
             self._consider_census(loop, site, frame, pressure)
-            self._consider_peak()
+            self._consider_peak(pressure)
             self.suspects.watch_lines(step, frame)
 
     def order(self, frame: FrameType | None, finished: list[FrameType]) -> Order:
@@ -155,10 +158,13 @@ class Investigation:
         sample = self.sampler.latest
         return sum(each.peak for each in sample.devices.values()) or sample.resident_peak or 0
 
-    def _consider_peak(self) -> None:
-        if self._traced_high_water is None or self.tracer.window is not None:
+    def _consider_peak(self, pressure: int) -> None:
+        """Trace one more step when memory stands well above anything traced so far."""
+        if self._traced_levels is None or self.tracer.window is not None:
             return
-        least, share = _PEAK_RISE
-        rise = self._high_water() - self._traced_high_water
-        if rise > max(least, share * self.tracer.highest) and self._can_afford(_STARTING_BUDGET):
+        high_water, traced_pressure = self._traced_levels
+        notable = _NOTABLE_SHARE * self.tracer.highest
+        higher_peak = self._high_water() - high_water > max(notable, _RESIDENT_NOISE)
+        higher_floor = pressure - traced_pressure > max(notable, _HEAP_NOISE)
+        if (higher_peak or higher_floor) and self._can_afford(_STARTING_BUDGET):
             self.tracer.open(self._clock.step, 1, at_step_start=True)

@@ -41,10 +41,11 @@ class LoopSchedule:
                 self._base, self._base_turn = self._floors[-1], self.turns
 
     def discard_readings(self) -> None:
-        """After tracing, whose own memory would pass for a rise."""
-        self._readings.clear()
-        self._floors.clear()
-        self._base = None
+        """Warm-up, and the first trace's own memory, would pass for a rise."""
+        if self.censuses < 2:
+            self._readings.clear()
+            self._floors.clear()
+            self._base = None
 
     def is_starting(self) -> bool:
         return self.censuses < 2 and self.turns >= self._last_turn + self._gap

@@ -19,6 +19,7 @@ import torch
 from .._record import events
 from .._record.control import Settings
 from . import counters, endings, internals, isolation, taps
+from .census.references import state_of
 from .frames import is_user_file, local_value
 from .investigation import Investigation
 from .journal import Journal
@@ -172,7 +173,7 @@ class Session:
             if not entered:
                 return
             if site.id >= self._sites_written:
-                self._introduce(site, frame)
+                self._introduce(site, frame, subject)
             if ends_step:
                 investigation.on_step(site, frame)
                 self.check_devices(frame, investigation.sampler.latest.devices)
@@ -187,14 +188,14 @@ class Session:
                 self._postponed = None
                 task(frame)
 
-    def _introduce(self, site: Site, frame: FrameType) -> None:
+    def _introduce(self, site: Site, frame: FrameType, subject: object) -> None:
         if not self._sites_written:
             role = _role()
             self.investigation.sampler.in_worker = role.worker is not None
             self.journal.write(role)
         for each in self.clock.sites[self._sites_written :]:
             event = events.Site(each.id, each.kind, each.user_stack)
-            event.grad_enabled = torch.is_grad_enabled()
+            event.evaluates = each is site and state_of(subject).get("training") is False
             event.retains_graph = (
                 each.kind == "backward" and local_value(frame, "retain_graph") is True
             )

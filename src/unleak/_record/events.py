@@ -63,7 +63,8 @@ class Site:
     kind: SiteKind
     stack: list[Frame]
     retains_graph: bool = False
-    grad_enabled: bool = True
+    evaluates: bool = False
+    """A forward call on a module in eval mode."""
 
 
 @dataclass

@@ -30,7 +30,9 @@ class Link:
     """The type of the object that it leads to."""
     user_type: bool = False
     defined: Frame | None = None
-    """Where that object's code is, for a function, a frame or a cache of the user's."""
+    """Where that object's code is, if it is the user's. Line 0 stands for the whole file."""
+    package: str | None = None
+    """The library that its type, or a base of that type, comes from."""
 
 
 @dataclass

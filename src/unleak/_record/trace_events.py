@@ -29,6 +29,8 @@ class Part:
     """How many separate autograd graphs they belong to."""
     unused: bool = False
     """Saved for a backward pass that never came."""
+    pending: bool = False
+    """Saved for a backward pass that had not come when the tracing ended."""
     grown_from: int | None = None
     """For a temporary that was blown up and then reduced: the bytes of its largest input."""
     reduced_to: int | None = None

@@ -5,7 +5,7 @@ CODES = {
     "carried-graph": "A value links each step's autograd graph to the last one's",
     "stored-graph": "Results are stored together with their autograd graphs",
     "hook-cycle": "A gradient hook refers to the tensor it is registered on",
-    "graph-cycle": "An autograd graph refers to itself, so nothing can free it",
+    "graph-cycle": "An autograd graph refers to itself, so it outlives its step",
     # Leaks through Python references
     "growing-container": "Tensors or arrays pile up in a container",
     "pinned-storage": "A small view or scalar keeps a large storage alive",
@@ -33,6 +33,7 @@ CODES = {
     "rises-and-falls": "Memory rises and then falls again",
     # Peaks
     "long-loop": "One loop saves activations on each of its many turns",
+    "dominant-line": "One line makes most of the peak",
     "unused-graph": "An autograd graph is built and never backpropagated",
     "many-graphs": "Many graphs are alive at once before one backward pass",
     "large-temporary": "A temporary is far larger than its inputs and its result",

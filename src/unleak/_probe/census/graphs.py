@@ -117,7 +117,9 @@ class GraphWalk:
             if kind_of(value).is_tensor:
                 for block in payloads.blocks(value):
                     self._tree.claim(block, branch)
-                if not value.is_leaf and top_number(value) > internals.node_number(node):
+                # An input that was overwritten afterwards has a graph that leads back here.
+                newer = not value.is_leaf and top_number(value) > internals.node_number(node)
+                if newer and all(top_node(value) is not each for each in inputs(node)):
                     further.append(top_node(value))
                     branch.traits |= Trait.SELF_SAVING
             elif value is not None:

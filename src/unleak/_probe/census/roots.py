@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from ..._record.events import Frame
 from ..._record.holder_events import Link
 from ..frames import MISSING, OWN_FOLDER, is_user_file, local_value, local_values, outward, place
 from .references import Reference, Step, follow, is_user_module, state_of
@@ -47,7 +49,10 @@ def module_root(name: str, module: object) -> Root:
         for key, value in list(state_of(module).items())
         if type(key) is str and not key.startswith("__")
     ]
-    return Root(("module", name), Link("module", name, "module"), variables, module)
+    link = Link("module", name, "module")
+    if is_user_module(module):
+        link.defined = Frame(os.path.abspath(state_of(module)["__file__"]), 0, "<module>")
+    return Root(("module", name), link, variables, module)
 
 
 def resolve(path: Path, frame: FrameType | None) -> Any:

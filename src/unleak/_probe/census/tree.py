@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import os
 import sys
 import time
 import types
@@ -11,6 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..._record.events import Frame
 from ..._record.holder_events import Link
 from ..frames import is_user_file, place
 from . import payloads
@@ -22,6 +24,7 @@ from .references import (
     attributes,
     entries,
     is_user_class,
+    is_user_module,
     kind_of,
     length,
     state_of,
@@ -91,6 +94,11 @@ def describe(step: Step, thing: Any) -> Link:
     kind = kind_of(thing)
     link = Link(how, repr(name)[:80] if how == "key" else str(name), kind.type.__name__)
     link.user_type = kind.is_user
+    homes = [str(vars(base).get("__module__", "builtins")) for base in kind.type.__mro__]
+    library = next((home for home in homes if not is_user_module(sys.modules.get(home))), "")
+    link.package = None if library == "builtins" else library.partition(".")[0]
+    if kind.is_user and (file := state_of(sys.modules.get(homes[0])).get("__file__")):
+        link.defined = Frame(os.path.abspath(file), 0, link.type)
     inner = state_of(thing).get("__wrapped__", thing)
     code = getattr(inner, "__code__", None) if type(inner) is types.FunctionType else None
     code = inner.f_code if type(inner) is types.FrameType else code

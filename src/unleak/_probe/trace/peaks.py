@@ -67,8 +67,10 @@ def _part(origin: Origin, category: Category, entries: list[Entry], window: Wind
     if origin is not NOWHERE:
         part.dtype, part.shape = str(largest.dtype).removeprefix("torch."), list(largest.shape)
         part.graphs = len({entry.graph for entry in entries})
-        dropped = [e for e in entries if e.died is not None and not _saw_backward(e, window)]
-        part.unused = largest.recorded and len(dropped) * 2 > len(entries)
+        waiting = [each for each in entries if each.recorded and not _saw_backward(each, window)]
+        if len(waiting) * 2 > len(entries):
+            part.unused = any(each.died is not None for each in waiting)
+            part.pending = not part.unused
     if largest.reduced_to is not None:
         part.grown_from, part.reduced_to = largest.grown_from, largest.reduced_to
     return part
@@ -79,8 +81,15 @@ def _folded(parts: list[Part]) -> list[Part]:
     rest: dict[tuple[object, ...], Part] = {}
     for part in parts[_MOST_PARTS:]:
         stack = part.stack if len(rest) < _MOST_PARTS else []
-        key = (part.category, part.unused, part.call, *((at.file, at.line) for at in stack))
-        empty = Part(part.category, 0, 0, stack, call=part.call, unused=part.unused)
+        key = (
+            part.category,
+            part.unused,
+            part.pending,
+            part.call,
+            *((at.file, at.line) for at in stack),
+        )
+        empty = Part(part.category, 0, 0, stack, call=part.call)
+        empty.unused, empty.pending = part.unused, part.pending
         total = rest.setdefault(key, empty)
         total.bytes += part.bytes
         total.count = max(total.count, part.count)

@@ -13,7 +13,6 @@ import torch
 
 from ..._record.events import Blind
 from .. import internals
-from ..frames import local_value
 from . import mode
 from .flow import GradientFlow
 from .ledger import Ledger
@@ -131,11 +130,9 @@ class Tracer:
     def _before_backward(self, window: Window, frame: FrameType) -> None:
         window.backward_times.append(self.ledger.time)
         with internals.unobserved():
-            for name in ("tensors", "outputs"):
-                losses = local_value(frame, name)
-                for loss in losses if type(losses) is tuple else ():
-                    if isinstance(loss, torch.Tensor) and (entry := self.ledger.find(loss)):
-                        self.flow.note_loss(entry)
+            for loss in internals.losses_of_backward(frame):
+                if entry := self.ledger.find(loss):
+                    self.flow.note_loss(entry)
         if window.backward_is_sensitive:
             mode.detach()
 

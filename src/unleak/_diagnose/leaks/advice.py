@@ -1,0 +1,79 @@
+"""What a library offers against a leak inside it. Detection itself knows no library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._record.holder_events import Link
+from .groups import Group
+
+
+def library_advice(group: Group) -> str | None:
+    if group.has_graph or group.lead.is_cycle:
+        return None
+    return next(
+        (text for link in group.lead.path for rule in _RULES if (text := rule(link, group))), None
+    )
+
+
+def _trainer_predictions(link: Link, group: Group) -> str | None:
+    if link.type != "EvalLoopContainer":
+        return None
+    return (
+        "Trainer keeps every batch's logits for compute_metrics. Pass it "
+        "preprocess_logits_for_metrics to shrink them first (to their argmax, say), or set "
+        "batch_eval_metrics=True. eval_accumulation_steps only moves them to the CPU."
+    )
+
+
+def _attention_cache(link: Link, group: Group) -> str | None:
+    if link.package != "transformers" or not link.type.endswith("Cache"):
+        return None
+    return (
+        "This is the key-value cache, which grows with every token. Start a new one for each "
+        "prompt, lower max_new_tokens, or pass use_cache=False."
+    )
+
+
+def _metric_state(link: Link, group: Group) -> str | None:
+    if link.package != "torchmetrics":
+        return None
+    return (
+        f"{link.type} keeps every batch until it is reset. Call its .reset() after .compute(); "
+        "for a curve metric, thresholds=N keeps a fixed amount."
+    )
+
+
+def _lightning_outputs(link: Link, group: Group) -> str | None:
+    in_lightning = link.package in ("lightning", "pytorch_lightning")
+    if not (in_lightning and link.user_type and group.lead.path[-1].type == "list"):
+        return None
+    return (
+        f"Lightning does not empty it for you: call self.{group.lead.name}.clear() in the "
+        "on_..._epoch_end hook that reads it."
+    )
+
+
+def _log_records(link: Link, group: Group) -> str | None:
+    if link.package != "logging":
+        return None
+    return "A stored log record keeps its arguments. Log numbers (.item()), not tensors."
+
+
+def _worker_cache(link: Link, group: Group) -> str | None:
+    if not group.watched.is_worker:
+        return None
+    return (
+        f"Each loader worker fills its own copy of {group.lead.name}. Give it a size limit, as "
+        "functools.lru_cache(maxsize=N) does, or read from disk each time."
+    )
+
+
+_RULES: tuple[Callable[[Link, Group], str | None], ...] = (
+    _trainer_predictions,
+    _attention_cache,
+    _metric_state,
+    _lightning_outputs,
+    _log_records,
+    _worker_cache,
+)

@@ -1,0 +1,190 @@
+"""Gathers what the record says of each suspect, and works out how fast it grows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..._record.events import Frame
+from ..._record.holder_events import Blame, Cleared, Gain, Link, Suspect, Trend
+from ..._record.paths import expression, typeable
+from ..._report.words import NODE_BYTES
+from ..process import Watched
+
+
+@dataclass
+class Rate:
+    bytes: float = 0.0
+    nodes: float = 0.0
+    python: float = 0.0
+    shared: float = 0.0
+
+    def __add__(self, other: Rate) -> Rate:
+        return Rate(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def __mul__(self, factor: float) -> Rate:
+        return Rate(*(max(value * factor, 0) for value in vars(self).values()))
+
+    @property
+    def total(self) -> float:
+        return self.bytes + self.nodes * NODE_BYTES + self.python
+
+    @classmethod
+    def of(cls, gains: list[Gain]) -> Rate:
+        parts = (cls(g.bytes, g.nodes, g.python_bytes, g.shared_storages) for g in gains)
+        return sum(parts, cls())
+
+
+@dataclass(eq=False)
+class Case:
+    watched: Watched
+    suspect: Suspect
+    gains: list[Gain]
+    trends: list[Trend] = field(default_factory=list)
+    blamed: list[Frame] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return self.suspect.kind
+
+    @property
+    def path(self) -> list[Link]:
+        return self.suspect.path
+
+    @property
+    def trend(self) -> Trend | None:
+        return self.trends[-1] if self.trends else None
+
+    @cached_property
+    def latest(self) -> Gain:
+        return next((gain for gain in reversed(self.gains) if not gain.partial), self.gains[-1])
+
+    @cached_property
+    def traits(self) -> set[str]:
+        return {trait for gain in self.gains for trait in gain.traits}
+
+    @property
+    def is_cycle(self) -> bool:
+        return self.kind in ("garbage", "unreachable")
+
+    @property
+    def holds_hooks(self) -> bool:
+        return self.kind == "length" and self.path[-1].name.endswith("_hooks")
+
+    @cached_property
+    def links(self) -> list[Link]:
+        """The path, less the position in a tuple: an LSTM's two states are one variable."""
+        links = self.path
+        while self.kind == "chain" and len(links) > 2 and links[-2].type == "tuple":
+            links = links[:-1]
+        return links
+
+    @property
+    def holder(self) -> str:
+        return expression(self.links)
+
+    @property
+    def name(self) -> str:
+        """The last name in the holder's path."""
+        named = ("name", "attribute", "closure", "default")
+        names = [link.name for link in typeable(self.links) if link.kind in named]
+        return next((name for name in reversed(names) if not name.isdigit()), "")
+
+    def through(self, *types: str) -> Link | None:
+        return next((link for link in self.path if link.type in types), None)
+
+    @cached_property
+    def site(self) -> int | None:
+        if self.trend and self.trend.site is not None:
+            return self.trend.site
+        census = self.watched.censuses[self.gains[0].census]
+        return self.watched.main_site if census.site is None else census.site
+
+    @property
+    def first_step(self) -> int:
+        """About when it began to grow."""
+        census = self.watched.censuses[self.gains[0].census]
+        earlier = self.watched.censuses.get(census.since)
+        return earlier.step if earlier else census.step
+
+    def turns(self, gain: Gain) -> int:
+        census = self.watched.censuses[gain.census]
+        earlier = self.watched.censuses.get(census.since)
+        if earlier is None:
+            return 0
+        key = str(self.site)
+        return census.turns.get(key, 0) - earlier.turns.get(key, 0) or census.step - earlier.step
+
+    @cached_property
+    def per_unit(self) -> Rate:
+        """What it keeps for each unit of its size: an entry, a byte, or a step of its chain."""
+        gains = [gain for gain in self.gains if not gain.partial] or self.gains
+        if self.kind == "storage":
+            return Rate(bytes=self.latest.copies)
+        if self.kind in ("length", "nested"):
+            # A passing variable owns the newest entry, which only cancels out if there was one.
+            gains = [gain for gain in gains if gain.total_size > gain.size] or gains
+            return Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
+        gains = [gain for gain in gains if Rate.of([gain]).total > 0 and self.turns(gain) > 0]
+        if self.kind == "garbage" or (self.trend and self.trend.drops):
+            rates = [Rate.of([gain]) * (1 / self.turns(gain)) for gain in gains]
+            return max(rates, key=lambda rate: rate.total, default=Rate())
+        gains = gains[1:] or gains
+        return Rate.of(gains) * (1 / max(sum(map(self.turns, gains)), 1))
+
+    @cached_property
+    def rate(self) -> Rate:
+        """For each turn of its loop."""
+        trend, rate = self.trend, self.per_unit * 1
+        if self.kind in ("length", "nested", "storage"):
+            if trend and trend.turns_growing and trend.size_gained > 0:
+                return rate * (trend.size_gained / trend.turns_growing)
+            return rate * (self.latest.size / max(self.turns(self.latest), 1))
+        traced = max(gain.traced_bytes or 0 for gain in self.gains)
+        # Where a census sees only part, a traced step that ran as usual tells the whole.
+        if (self.is_cycle or "opaque" in self.traits) and traced > rate.bytes * 0.9:
+            rate.bytes = next(g.traced_bytes for g in reversed(self.gains) if g.traced_bytes)
+        return rate
+
+    def kept_at(self, size: int) -> float:
+        gain = self.latest
+        if self.kind == "chain":
+            before = self.gains[0].total_bytes + self.gains[0].total_nodes * NODE_BYTES
+            unbroken = self.trend is not None and not self.trend.drops
+            return before * unbroken + self.per_unit.total * (size - unbroken)
+        total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes
+        return max(total + self.per_unit.total * (size - gain.total_size), 0)
+
+    @property
+    def kept(self) -> float:
+        """The most that it has held."""
+        if self.trend is not None:
+            return self.kept_at(max(self.trend.size, self.trend.highest_drop))
+        gain = max(self.gains, key=lambda each: each.total_bytes)
+        since = self.watched.steps - self.watched.censuses[gain.census].step
+        total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes
+        return total + self.rate.total * since * (self.kind != "garbage")
+
+
+def cases_of(watched: Watched) -> list[Case]:
+    log = watched.log
+    gains: dict[int, list[Gain]] = defaultdict(list)
+    for gain in log.all(Gain):
+        if gain.census in watched.censuses:
+            gains[gain.suspect].append(gain)
+    cleared = {event.suspect for event in log.all(Cleared)}
+    cases = {
+        suspect.id: Case(watched, suspect, gains[suspect.id])
+        for suspect in log.all(Suspect)
+        if suspect.path and gains[suspect.id] and suspect.id not in cleared
+    }
+    for trend in log.all(Trend):
+        if trend.suspect in cases:
+            cases[trend.suspect].trends.append(trend)
+    for blame in log.all(Blame):
+        if blame.suspect in cases:
+            cases[blame.suspect].blamed = blame.stack
+    return list(cases.values())

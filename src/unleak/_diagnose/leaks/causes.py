@@ -1,0 +1,300 @@
+"""One small rule for each cause of a leak. The first that fits names it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..._report.model import Remedy
+from ..._report.words import listing, size
+from .. import remedies
+from .groups import Group
+from .stores import is_accumulation
+
+_PINNING_RATIO = 2
+
+
+@dataclass
+class Cause:
+    code: str
+    message: str
+    fix: str
+    remedies: list[Remedy] = field(default_factory=list)
+    holder: str | None = None
+    """Where the path to it is not the best name."""
+    at_any_size: bool = True
+    """False where a small amount is plain bookkeeping, and so only a note."""
+
+
+def cause_of(group: Group) -> Cause:
+    return next(filter(None, (rule(group) for rule in _RULES)))
+
+
+def _autocast_cache(group: Group) -> Cause | None:
+    if group.lead.kind != "unreachable" or group.lead.path[0].name != "autocast":
+        return None
+    return Cause(
+        "autocast-cache",
+        "autocast's cache keeps every input that requires grad, with its cast copy",
+        "The cache empties when the autocast block ends. Move the block inside the loop, or "
+        "pass cache_enabled=False to it.",
+        holder="autocast's cast cache",
+    )
+
+
+def _hook_cycle(group: Group) -> Cause | None:
+    lead = group.lead
+    if not lead.is_cycle or not any(link.name.endswith("_hooks") for link in lead.path):
+        return None
+    name = next((link.name for link in lead.path if link.kind in ("closure", "default")), None)
+    return Cause(
+        "hook-cycle",
+        f"a hook on {name or 'a tensor'} refers to that same tensor, so neither is ever freed",
+        f"Let the hook use a detached copy: take value = {name or 'tensor'}.detach() before the "
+        "hook, and use value inside it.",
+        holder=name or "a tensor's hook",
+    )
+
+
+def _graph_cycle(group: Group) -> Cause | None:
+    lead = group.lead
+    if not lead.is_cycle:
+        return None
+    names = [link.name for link in lead.path]
+    if "grad_fn" in names or any(link.type.endswith("Backward") for link in lead.path):
+        name = next((n for n in names[1:] if n != "grad_fn" and not n.isdigit()), "output")
+        return Cause(
+            "graph-cycle",
+            f"ctx.{name} keeps the function's own output, which keeps ctx",
+            f"Pass it to ctx.save_for_backward in place of setting ctx.{name}, and read it from "
+            "ctx.saved_tensors.",
+            remedies.save_for_backward(group, name),
+            holder=f"ctx.{name}",
+        )
+    if "self_saving" not in lead.traits:
+        return None
+    fix = "Write to a copy (.clone()) of the tensor that is changed in place."
+    if not group.backward_sites:
+        fix = "Nothing here calls backward, so run this code under torch.no_grad()."
+    return Cause(
+        "graph-cycle",
+        "each step's autograd graph holds itself: it saved a tensor that was then overwritten",
+        fix,
+        remedies.no_grad(group),
+        holder="a cycle inside the autograd graph",
+    )
+
+
+def _uncollected_cycle(group: Group) -> Cause | None:
+    lead = group.lead
+    if lead.kind != "garbage":
+        return None
+    cycle = lead.path[1:]
+    function = next((link for link in cycle if link.type == "function" and link.defined), None)
+    owner = next((link for link in reversed(cycle) if link.user_type), None)
+    attribute = next((link.name for link in cycle if link.kind == "attribute"), None)
+    if "exception" in lead.traits and lead.through("traceback"):
+        name = next((link.name for link in cycle if link.kind == "name"), "an exception")
+        fix = f"{name} refers to the frame that holds it. Keep str({name}) in its place, or del it."
+    elif function and function.defined and not owner:
+        name = function.defined.function.rpartition(".")[2]
+        fix = (
+            f"Move {name} out of the function around it and pass it what it needs, or set "
+            f"{name} = None after its last use."
+        )
+    else:
+        name = (
+            f"{owner.type}.{attribute}" if owner and attribute else cycle[-1].type if cycle else ""
+        )
+        fix = f"Break the cycle: make {name} a weakref, or set it to None when you are done."
+    return Cause(
+        "uncollected-cycle",
+        f"{name} is part of a reference cycle, so its tensors wait for the garbage collector",
+        fix,
+        holder=name,
+        at_any_size=group.has_graph,
+    )
+
+
+def _unreachable(group: Group) -> Cause | None:
+    if group.lead.kind != "unreachable":
+        return None
+    return Cause(
+        "unreachable-memory",
+        "tensors stay alive although no variable reaches them",
+        "Native code holds them. Look for a hook, a custom autograd function or an extension "
+        "that is given these tensors, and give it detached copies.",
+        remedies.no_grad(group) if group.has_graph else [],
+        holder="native code",
+        at_any_size=group.has_graph,
+    )
+
+
+def _carried_graph(group: Group) -> Cause | None:
+    lead = group.lead
+    if lead.kind != "chain":
+        return None
+    names = listing(list(dict.fromkeys(case.name for case in group.cases if case.kind == "chain")))
+    retains = any(site.retains_graph for site in group.backward_sites)
+    if is_accumulation(lead) and not retains:
+        fix = f"Detach what you add to {names}, or use .item() if you only need the number."
+    elif group.backward_sites:
+        fix = (
+            f"Detach {names} between batches{', and drop retain_graph=True' * retains}. If "
+            "batches are unrelated, reset the state instead."
+        )
+    else:
+        fix = f"Run this loop under torch.no_grad(), or detach {names} after each step."
+    message = f"{lead.holder} carries its autograd graph from step to step"
+    return Cause("carried-graph", message, fix, remedies.for_carried_graph(group))
+
+
+def _repeated_hook(group: Group) -> Cause | None:
+    lead = group.lead
+    if not lead.holds_hooks:
+        return None
+    owner = lead.holder.rpartition(".")[0]
+    return Cause(
+        "repeated-hook",
+        f"a hook is registered on {owner} again and again, and never removed",
+        "Register it once, before the loop, or call .remove() on the handle that this line "
+        "returns when you are done with it.",
+    )
+
+
+def _cycled_loader(group: Group) -> Cause | None:
+    if not group.lead.through("cycle"):
+        return None
+    named = group.lead.path[0].kind != "native"
+    return Cause(
+        "cycled-loader",
+        "itertools.cycle keeps every batch it has yielded, in order to repeat them",
+        "Iterate over the loader anew in place of cycle(loader). That also reshuffles it.",
+        remedies.reiterate_loader(group),
+        holder=None if named else "itertools.cycle",
+        at_any_size=False,
+    )
+
+
+def _kept_exception(group: Group) -> Cause | None:
+    if "exception" not in group.traits or not (group.rate.bytes or group.has_graph):
+        return None
+    return Cause(
+        "kept-exception",
+        f"{group.lead.holder} keeps exceptions, and each keeps the variables of the call that failed",
+        "Store the text, as str(error) or traceback.format_exc(), in place of the exception.",
+        at_any_size=group.has_graph,
+    )
+
+
+def _open_figures(group: Group) -> Cause | None:
+    if "figure" not in group.traits:
+        return None
+    in_pyplot = group.lead.path[0].name.startswith(("matplotlib", "pylab"))
+    return Cause(
+        "open-figures",
+        "a figure is opened again and again, and never closed",
+        "Call plt.close(fig) once the figure is saved"
+        + ("." if in_pyplot else f", and do not keep it in {group.lead.holder}."),
+        holder="pyplot's open figures (Gcf.figs)" if in_pyplot else None,
+    )
+
+
+def _unbounded_cache(group: Group) -> Cause | None:
+    if not group.lead.through("_lru_cache_wrapper") or group.lead.suspect.bound is not None:
+        return None
+    return Cause(
+        "unbounded-cache",
+        f"the cache on {group.lead.holder} keeps every argument and result",
+        "Remove the cache, or give it a maxsize. It knows a tensor by identity, so an equal "
+        "tensor never finds its entry.",
+        at_any_size=group.has_graph,
+    )
+
+
+def _stored_graph(group: Group) -> Cause | None:
+    if not group.has_graph:
+        return None
+    fix = "Store .item() if you only need the number, and .detach() otherwise."
+    if not group.backward_sites:
+        fix = "Nothing here calls backward, so run the model under torch.no_grad()."
+    message = f"{group.lead.holder} keeps each step's result together with its autograd graph"
+    return Cause("stored-graph", message, fix, remedies.for_stored_graph(group))
+
+
+def _shared_memory_batches(group: Group) -> Cause | None:
+    if not group.rate.shared:
+        return None
+    return Cause(
+        "shared-memory-batches",
+        f"{group.lead.holder} keeps batches that are in shared memory, each with an open file",
+        "Store a .clone() of the batch, which is an ordinary tensor.",
+        remedies.copy_stored(group),
+    )
+
+
+def _pinned_storage(group: Group) -> Cause | None:
+    gain = group.lead.latest
+    if "pinning" not in group.traits or gain.total_bytes < _PINNING_RATIO * gain.shown_bytes:
+        return None
+    entries = max(gain.total_size, 1)
+    copy = ".copy()" if "array" in group.traits else ".clone()"
+    small = "scalar" if "scalar" in group.traits else "view"
+    return Cause(
+        "pinned-storage",
+        f"each {small} in {group.lead.holder} shows {size(gain.shown_bytes / entries)} but keeps "
+        f"{size(group.lead.per_unit.bytes)} alive",
+        f"Store a {copy} of it{', or its .item()' * (small == 'scalar')}. Detaching is not "
+        "enough: it shares the same storage.",
+        remedies.copy_stored(group),
+        at_any_size=False,
+    )
+
+
+def _growing_tensor(group: Group) -> Cause | None:
+    if group.lead.kind != "storage":
+        return None
+    return Cause(
+        "growing-tensor",
+        f"{group.lead.holder} gets longer and longer",
+        f"Keep only the rows that you need, as in {group.lead.name}[-N:].clone(), or write the "
+        "rest to disk.",
+        at_any_size=False,
+    )
+
+
+def _growing_container(group: Group) -> Cause:
+    lead = group.lead
+    fix = (
+        f"Keep only what you need: a number (.item()), the last few (deque(maxlen=N)), or empty "
+        f"{lead.name or 'it'} once you have used it."
+    )
+    if lead.path[-1].kind == "default":
+        fix = f"A default argument is made once and shared by all calls. Pass {lead.name} in, or keep only its last entry."
+    elif lead.path[-1].type.lower().endswith("dict"):
+        fix = f"Remove entries from {lead.name or 'it'} once you have used them, or give it a size limit."
+    if group.rate.bytes * 4 < group.rate.python:
+        what = "images" if "image" in group.traits else "plain Python objects"
+        return Cause("python-objects", f"{what} pile up in {lead.holder}", fix, at_any_size=False)
+    what = "tensors" if "tensor" in group.traits else "arrays"
+    return Cause("growing-container", f"{what} pile up in {lead.holder}", fix, at_any_size=False)
+
+
+_RULES: tuple[Callable[[Group], Cause | None], ...] = (
+    _autocast_cache,
+    _hook_cycle,
+    _graph_cycle,
+    _uncollected_cycle,
+    _unreachable,
+    _carried_graph,
+    _repeated_hook,
+    _cycled_loader,
+    _open_figures,
+    _kept_exception,
+    _unbounded_cache,
+    _stored_graph,
+    _shared_memory_batches,
+    _pinned_storage,
+    _growing_tensor,
+    _growing_container,
+)

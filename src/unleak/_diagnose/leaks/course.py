@@ -1,0 +1,124 @@
+"""Tells a leak from its healthy look-alikes, by what a suspect's size did over the run."""
+
+from __future__ import annotations
+
+import enum
+
+from ..._record.events import Crash, Sample
+from ..._record.holder_events import Trend
+from ..series import rise
+from .cases import Case
+from .stores import extends_itself
+
+_FEWEST_GAINS = 2
+_MOST_OF_THE_RUN = 0.5
+
+
+class Course(enum.Enum):
+    RISING = enum.auto()
+    SAWTOOTH = enum.auto()
+    LEVELLED = enum.auto()
+    ONE_PHASE = enum.auto()
+    """It grew throughout a loop that was a small part of the run."""
+    UNPROVEN = enum.auto()
+
+
+def course_of(case: Case) -> Course:
+    if caused_the_crash(case):
+        return Course.RISING
+    if case.kind == "storage" and not extends_itself(case):
+        return Course.UNPROVEN  # Batches that get longer.
+    if case.kind == "garbage":
+        recurs = any(gain.size > 1 or gain.traced_bytes for gain in case.gains)
+        many = any(gain.total_size > 2 for gain in case.gains)
+        return Course.RISING if recurs and many and case.rate.total else Course.UNPROVEN
+    trend = case.trend
+    if trend is None:
+        return _by_censuses(case)
+    if trend.drops:
+        return _after_drops(case, trend)
+    if trend.gains < _FEWEST_GAINS:
+        return _in_a_short_loop(case, trend)
+    if trend.idle_turns > 2 * trend.longest_pause + 1 or _has_slowed(case, trend):
+        return Course.LEVELLED
+    return Course.RISING if _fills_the_run(case, trend) else Course.ONE_PHASE
+
+
+def caused_the_crash(case: Case) -> bool:
+    """The census after a crash has no site, and lists only what the failed backward reached."""
+    censuses = (case.watched.censuses[gain.census] for gain in case.gains)
+    crashed = case.watched.log.last(Crash) is not None
+    return crashed and case.kind == "chain" and any(each.site is None for each in censuses)
+
+
+def _in_a_short_loop(case: Case, trend: Trend) -> Course:
+    """A run of five or six steps ends before a gauge can add to the census."""
+    gain, steps = case.gains[0], case.watched.steps
+    turns = case.turns(gain)
+    each_turn = turns > 2 and (case.kind == "chain" or gain.size % turns == 0)
+    kept_up = trend.gains >= steps - trend.since_step - 1
+    return Course.RISING if each_turn and kept_up and steps <= turns + 4 else Course.UNPROVEN
+
+
+def _after_drops(case: Case, trend: Trend) -> Course:
+    steps = case.watched.steps
+    last_tooth = trend.last_gain_step - trend.last_drop_step
+    if last_tooth > 0.6 * steps and trend.idle_turns <= 2 * trend.longest_pause + 1:
+        return Course.RISING
+    first_tooth = trend.last_drop_step - case.first_step
+    if trend.drops == 1 and last_tooth <= 0 and trend.idle_turns <= 1 and first_tooth > 0.6 * steps:
+        return Course.RISING
+    floors = [(each.last_drop_step, each.last_floor) for each in case.trends if each.drops]
+    halfway = next(floor for step, floor in floors if step >= trend.last_drop_step / 2)
+    late_rise, early_rise = trend.last_floor - halfway, halfway - trend.first_floor
+    if trend.drops > 2 and 3 * late_rise > early_rise > 0 and late_rise > trend.highest_drop / 8:
+        return Course.RISING
+    return Course.SAWTOOTH if trend.gains > max(trend.drops, 2) else Course.UNPROVEN
+
+
+def _has_slowed(case: Case, trend: Trend) -> bool:
+    """A cache over a fixed set of keys gains ever more rarely, but never quite stops."""
+    if trend.gains < 12 or trend.gone:
+        return False
+    first = case.trends[0]
+    three_quarters = first.step + 0.75 * (trend.last_gain_step - first.step)
+    earlier = [each for each in case.trends if each.step <= three_quarters] or [first]
+    return (trend.size - earlier[-1].size) * 16 < trend.size - first.size
+
+
+def _fills_the_run(case: Case, trend: Trend) -> bool:
+    watched = case.watched
+    share = (trend.last_gain_step - case.first_step) / max(watched.steps, 1)
+    if share >= _MOST_OF_THE_RUN:
+        return True
+    never_meant = bool(case.rate.nodes) or case.holds_hooks
+    to_the_end = watched.steps - trend.last_gain_step <= max(
+        2 * trend.longest_pause + 1, watched.steps / 32
+    )
+    if not to_the_end:
+        return never_meant and not trend.gone and trend.gains > 3
+    is_main_loop = watched.loop_of(case.site) == watched.loop_of(watched.main_site)
+    return never_meant or is_main_loop or not watched.ran_to_its_end or share >= 0.25
+
+
+def _by_censuses(case: Case) -> Course:
+    """For what no gauge can follow: the last census saw it grow, and the counters agree."""
+    watched = case.watched
+    growing = [gain for gain in case.gains if gain.size > 0 and (gain.bytes or gain.nodes)]
+    if case.kind == "links":
+        growing = [gain for gain in case.gains if gain.size > 0]
+    if len(growing) < 2 and not any(gain.traced_bytes and gain.size > 1 for gain in growing):
+        return Course.UNPROVEN
+    last = watched.censuses[growing[-1].census]
+    counters = rise(watched.series(_in_use))
+    if counters is not None and counters.rate > case.rate.total / 4:
+        return Course.RISING
+    is_latest = all(
+        each.id <= last.id or each.site != last.site for each in watched.censuses.values()
+    )
+    return Course.RISING if is_latest and last.step > 0.8 * watched.steps else Course.LEVELLED
+
+
+def _in_use(sample: Sample) -> int:
+    host = (sample.resident or 0) if sample.heap is None else sample.heap + 64 * sample.blocks
+    return host + sum(device.allocated for device in sample.devices.values())

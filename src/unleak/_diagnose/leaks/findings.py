@@ -1,0 +1,232 @@
+"""Turns the suspects of one process into findings, each with its evidence."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+
+from ..._record.events import Crash
+from ..._record.paths import piece
+from ..._report.model import Content, Finding, Fix, Growth, Holder
+from ..._report.words import KIB, MIB, listing, plural, size
+from ..holdings import content_of, held_by
+from ..process import Watched, located
+from ..projection import project
+from .advice import library_advice
+from .cases import Case, cases_of
+from .causes import Cause, cause_of
+from .course import Course, caused_the_crash, course_of
+from .groups import Group, grouped
+from .stores import is_accumulation, line_to_change, states_a_bound
+
+SMALL_RATE = 16 * KIB
+TOTAL_THAT_MATTERS = 256 * MIB
+_WORTH_A_NOTE = 8 * MIB
+# A finding is announced once it has lasted this many steps and seconds.
+_CERTAIN_AFTER = (30, 2.0)
+_PLAIN_RESULTS_CERTAIN_AFTER_SECONDS = 30.0
+
+
+@dataclass
+class Growths:
+    findings: list[Finding] = field(default_factory=list)
+    rising: list[Group] = field(default_factory=list)
+    others: list[Group] = field(default_factory=list)
+    """Those that grew and then stopped or fell."""
+    remarks: list[str] = field(default_factory=list)
+
+
+def find_growths(watched: Watched) -> Growths:
+    courses = {case: course_of(case) for case in cases_of(watched)}
+    if watched.is_worker and watched.share_of_run < 0.5:
+        # The worker ends with its epoch, and takes what it has kept with it.
+        courses = {c: Course.ONE_PHASE if k is Course.RISING else k for c, k in courses.items()}
+    found = Growths()
+    for course in Course:
+        cases = [case for case, its in courses.items() if its is course]
+        for group in grouped(_without_hidden_parts(cases)):
+            if course is Course.RISING:
+                found.rising.append(group)
+                found.findings += filter(None, [_rising(group)])
+            elif course is not Course.UNPROVEN and group.kept >= MIB:
+                found.others.append(group)
+                _add_look_alike(found, group, course)
+    return found
+
+
+def _without_hidden_parts(cases: list[Case]) -> list[Case]:
+    """What an opaque node has saved looks unreachable, but belongs to whoever keeps the node."""
+    if not any("opaque" in case.traits and not case.is_cycle for case in cases):
+        return cases
+    return [case for case in cases if case.kind != "unreachable" or case.path[0].name != "native"]
+
+
+def _rising(group: Group) -> Finding | None:
+    cause, rate = cause_of(group), group.rate
+    finding = _describe(group, cause)
+    drags = group.has_graph or cause.code in ("pinned-storage", "kept-exception")
+    if not drags and not cause.at_any_size and states_a_bound(group.lead):
+        bound = group.lead.suspect.bound
+        finding.code, finding.severity = "filling-buffer", "note"
+        finding.message = f"{finding.holder} has a size limit, and is still filling"
+        advice = "Nothing to change, if it fits in memory when full"
+        full = f": about {size(group.lead.kept_at(bound))} at {bound:,} entries." if bound else "."
+        finding.fix = Fix(advice + full)
+    elif not cause.at_any_size and rate.total < SMALL_RATE and group.kept < TOTAL_THAT_MATTERS:
+        if not rate.bytes and rate.total < KIB:
+            return None
+        finding.severity = "note"
+        if not group.lead.is_cycle:
+            finding.code = "collected-results"
+            finding.message = f"{finding.holder} collects results, too few to matter yet"
+            finding.fix = Fix(f"Nothing to change now. For a very long run: {_lower(cause.fix)}")
+    else:
+        project(finding, group.watched, _seconds_per_step(group))
+        finding.certain = _is_certain(group, cause)
+    return finding
+
+
+def _add_look_alike(found: Growths, group: Group, course: Course) -> None:
+    lead, kept = group.lead, size(group.kept)
+    if course is Course.LEVELLED:
+        when = f" at step {lead.trend.last_gain_step:,}" if lead.trend else ""
+        found.remarks.append(f"{lead.holder} grew to {kept} and stopped{when}")
+        return
+    if group.kept < _WORTH_A_NOTE:
+        return
+    cause = cause_of(group)
+    finding = _describe(group, cause)
+    finding.severity, finding.code = "note", "rises-and-falls"
+    finding.bytes_per_step = finding.nodes_per_step = finding.other_bytes_per_step = None
+    finding.contents = _contents(group, group.kept)
+    finding.message = f"{finding.holder} rises to {kept} and falls again; that is not a leak"
+    if course is Course.ONE_PHASE:
+        finding.code = "collected-results"
+        finding.message = f"{finding.holder} collected {kept} in one short part of the run"
+    has_state = any(c.kind == "chain" and not is_accumulation(c) for c in group.cases)
+    unspent = group.has_graph and "backpropagated" not in group.traits
+    if unspent and not group.backward_sites:
+        finding.code = "unused-graph"
+        finding.message = f"{finding.holder} keeps {kept} of graphs that are never backpropagated"
+    elif unspent and not has_state and course is Course.SAWTOOTH:
+        finding.code = "many-graphs"
+        finding.message = f"{finding.holder} keeps {kept} of graphs until one backward pass"
+        finding.fix = Fix("Call backward on each loss as it comes. The gradients add up the same.")
+    elif unspent or not group.has_graph:
+        finding.fix = Fix("Nothing to change, as long as it fits in memory.")
+    found.findings.append(finding)
+
+
+def _describe(group: Group, cause: Cause) -> Finding:
+    lead, rate, watched = group.lead, group.rate, group.watched
+    finding = Finding(cause.code, "error", cause.message, holder=cause.holder or lead.holder)
+    finding.bytes_per_step, finding.bytes = round(rate.bytes), group.kept
+    finding.nodes_per_step = round(rate.nodes, 2) or None
+    # Every tensor has a small Python object, which is not worth a word beside its storage.
+    finding.other_bytes_per_step = round(rate.python) if rate.python * 20 > rate.bytes else None
+    finding.descriptors_per_step = round(rate.shared, 2) or None
+    finding.device = max(group.cases, key=lambda case: case.rate.bytes).latest.device
+    finding.loop, finding.held_by = group.loop, _held_by(group)
+    others = {case.holder: case for case in group.cases[1:] if case.holder != lead.holder}
+    finding.also = [Holder(n, group.place_of(c)) for n, c in others.items() if not c.is_cycle]
+    finding.contents = _contents(group, rate.bytes)
+    finding.evidence = _evidence(group)
+    finding.fix = Fix(library_advice(group) or cause.fix, remedies=cause.remedies)
+    finding.growth = _growth(group)
+    if watched.is_worker:
+        finding.message += " in a loader worker"
+    return located(finding, group.place_of(lead))
+
+
+def _held_by(group: Group) -> list[str]:
+    lead = group.lead
+    if lead.is_cycle:
+        ring = held_by(lead.path)[1:]
+        return ["no variable", lead.path[-1].type, *ring, "itself"] if ring else ["no variable"]
+    words = held_by(lead.links)
+    if lead.kind == "chain":
+        steps = round(lead.kept / max(lead.per_unit.total, 1)) - 1
+        return [*words, "grad_fn", plural(max(steps, 1), "earlier step")]
+    if lead.kind == "storage":
+        return words
+    count = max(lead.trend.size, lead.trend.highest_drop) if lead.trend else lead.latest.total_size
+    inside = [piece(link) for path in lead.latest.items[:1] for link in path[1:]]
+    words += [plural(count, "entry", "entries"), *inside]
+    return [*words, "grad_fn"] if group.has_graph else words
+
+
+def _contents(group: Group, total: float) -> list[Content]:
+    found: list[Content] = []
+    whole = sum(case.rate.bytes for case in group.cases)
+    for case in group.cases:
+        gain = next((g for g in reversed(case.gains) if any(k.origin for k in g.contents)), None)
+        gain = gain or case.latest
+        listed = sum(kept.bytes for kept in gain.contents)
+        is_one_step = gain.traced_bytes and listed <= gain.traced_bytes
+        base = (gain.traced_bytes if is_one_step else max(gain.total_bytes, listed)) or 1
+        scale = total * case.rate.bytes / (whole or 1) / base
+        found += [content_of(kept, group.watched, scale) for kept in gain.contents]
+    return sorted((each for each in found if each.bytes), key=lambda each: -each.bytes)[:6]
+
+
+def _evidence(group: Group) -> list[str]:
+    lead, watched, trend = group.lead, group.watched, group.lead.trend
+    steps = [f"{watched.censuses[gain.census].step:,}" for gain in lead.gains]
+    said = [f"Measured at step{'s' * (len(steps) > 1)} {listing(steps[-4:])}."]
+    if trend and trend.gains > 1:
+        fell = f"fell {plural(trend.drops, 'time')}" if trend.drops else "never shrank"
+        said[0] += f" It grew up to step {trend.last_gain_step:,}, and {fell}."
+    frame, seen = line_to_change(lead)
+    if frame is None:
+        said.append("The line at which it grows was not found.")
+    elif not seen:
+        said.append("The line was read from the source; the store itself was not seen.")
+    if lead.latest.copies > 1:
+        said.append(f"{plural(lead.latest.copies - 1, 'more holder')} like it, counted here too.")
+    if (crash := watched.log.last(Crash)) and any(map(caused_the_crash, group.cases)):
+        where = f" at {watched.sources.label(crash.stack[-1])}" if crash.stack else ""
+        why = "whose weights have changed" if crash.kind == "inplace" else "which is already freed"
+        said.append(
+            f"This caused the error{where}: backward went on into the last step's graph, {why}. "
+            "retain_graph=True is not the cure; it keeps every old graph."
+        )
+    elif group.has_graph and any(site.retains_graph for site in group.backward_sites):
+        said.append("retain_graph=True keeps each graph's activations after backward.")
+    return said
+
+
+def _growth(group: Group) -> Growth | None:
+    lead = group.lead
+    share = group.kept / max(lead.kept, 1)
+    points = [(each.step, 0 if each.gone else lead.kept_at(each.size)) for each in lead.trends]
+    if not points:
+        seen = ((group.watched.censuses[gain.census].step, gain.total_bytes) for gain in lead.gains)
+        points = [*seen, (group.watched.steps, lead.kept)]
+    points = [next(same) for _, same in itertools.groupby(points, key=lambda point: point[0])]
+    label = group.watched.label or "main"
+    return Growth(label, [step for step, _ in points], [round(v * share) for _, v in points])
+
+
+def _seconds_per_step(group: Group) -> float | None:
+    """By the clock, so that time spent in other loops counts."""
+    trend, watched = group.lead.trend, group.watched
+    if trend and trend.turns_growing and watched.step_seconds:
+        steps = max(trend.last_gain_step - trend.since_step, trend.turns_growing)
+        return watched.step_seconds * steps / trend.turns_growing * group.turns_per_step
+    return watched.step_seconds
+
+
+def _is_certain(group: Group, cause: Cause) -> bool:
+    """Results may be collected on purpose and dropped when the epoch ends, so those wait longer."""
+    steps, seconds = _CERTAIN_AFTER
+    watched, start = group.watched, group.lead.first_step
+    lasted = watched.seconds_since(start)
+    if watched.steps - start < steps or lasted < seconds:
+        return False
+    plain = cause.code in ("growing-container", "growing-tensor", "python-objects")
+    large = group.kept >= TOTAL_THAT_MATTERS
+    return not plain or large or lasted >= _PLAIN_RESULTS_CERTAIN_AFTER_SECONDS
+
+
+def _lower(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]

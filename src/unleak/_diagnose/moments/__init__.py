@@ -1,0 +1,1 @@
+"""What goes wrong within one step: peaks, silent faults, crashes and kills."""

@@ -1,0 +1,127 @@
+"""What ended the run: an autograd error, a failed allocation, the limit, or SIGKILL."""
+
+from __future__ import annotations
+
+from ..._record.events import Crash, Stop
+from ..._record.job_events import Job, JobEnd
+from ..._report.model import Finding, Fix, Holding
+from ..._report.words import listing, size
+from ..holdings import holdings_of
+from ..process import Watched, located
+
+_SIGKILL = 9
+_SMALLER = "Use a smaller batch, or free the largest holders that this report lists."
+
+
+def ran_out_of_memory(watched: Watched) -> bool:
+    crash, stop, end = watched.log.last(Crash), watched.log.last(Stop), watched.job_end
+    if (crash and crash.kind == "out-of-memory") or (stop and stop.reason == "limit"):
+        return True
+    return bool(end and (end.oom_killed or end.stopped_by == "limit"))
+
+
+def find_crash(watched: Watched, *, has_carrier: bool, has_cause: bool) -> Finding | None:
+    """A carried graph's own finding explains the autograd error that it caused."""
+    crash = watched.log.last(Crash)
+    if crash is None or (has_carrier and crash.kind != "out-of-memory"):
+        return None
+    if crash.kind == "out-of-memory":
+        return _out_of_memory(crash, watched, has_cause)
+    return _inplace(crash, watched) if crash.kind == "inplace" else _second_backward(crash, watched)
+
+
+def _out_of_memory(crash: Crash, watched: Watched, has_cause: bool) -> Finding:
+    device = crash.device or "cpu"
+    request = f"a request for {size(crash.requested)}" if crash.requested else "an allocation"
+    finding = Finding("out-of-memory", "error", f"{request} failed on {device}", device=device)
+    holdings = [each for each in holdings_of(watched) if each.device == device]
+    finding.bytes, finding.evidence = crash.requested, _largest(holdings)
+    finding.holder = holdings[0].holder if holdings else None
+    finding.fix = Fix(_SMALLER)
+    if (crash.requested or 0) > sum(each.bytes for each in holdings):
+        finding.fix = Fix("This one request is larger than all that was live. Check its shapes.")
+    elif has_cause:
+        finding.fix = Fix("Cure the finding above: it took the memory.")
+    return located(finding, watched.sources.innermost(crash.stack))
+
+
+def _largest(holdings: list[Holding]) -> list[str]:
+    named = [f"{each.holder} ({size(each.bytes)})" for each in holdings[:3]]
+    return [f"The largest holders were {listing(named)}."] if named else []
+
+
+def _inplace(crash: Crash, watched: Watched) -> Finding:
+    shape = f" of shape {crash.shape}" if crash.shape is not None else ""
+    message = f"a tensor{shape} that backward needs was changed in place"
+    fix = "Write it without changing the tensor: x = x + y for x += y, inplace=False, or .clone() first."
+    if crash.written_by_optimizer:
+        message = "a weight was updated between its forward pass and this backward pass"
+        fix = "Call every backward before optimizer.step(), or run the forward pass again after it."
+    if crash.stale:
+        fix = f"Compute {listing(crash.stale)} anew in each step, or detach it. retain_graph=True is not the cure."
+    finding = Finding("inplace-modification", "error", message, fix=Fix(fix))
+    finding.holder = crash.stale[0] if crash.stale else None
+    if crash.stack:
+        finding.evidence = [f"Backward failed at {watched.sources.label(crash.stack[-1])}."]
+    if crash.written_at:
+        finding.evidence.append("This line made the last traced in-place write of that shape.")
+    else:
+        finding.evidence.append(
+            "The write was not traced. torch.autograd.detect_anomaly() finds it."
+        )
+    return located(finding, watched.sources.innermost(crash.written_at or crash.stack))
+
+
+def _second_backward(crash: Crash, watched: Watched) -> Finding:
+    message = "backward ran through a graph that an earlier backward had freed"
+    fix = "A value from an earlier step is part of this one's graph: detach it between steps."
+    if crash.stale:
+        names = listing(crash.stale)
+        message = f"the graph of {names} is built once, and the first backward freed it"
+        fix = f"Compute {names} inside the loop, or detach it if it should not be trained."
+    elif crash.backward_in_same_step:
+        fix = "Add the losses and call backward once, or detach the value that they share."
+    finding = Finding("second-backward", "error", message)
+    finding.holder = crash.stale[0] if crash.stale else None
+    finding.fix = Fix(
+        fix if crash.backward_in_same_step else f"{fix} retain_graph=True is not the cure."
+    )
+    if crash.earlier_backward:
+        where = watched.sources.label(crash.earlier_backward[-1])
+        finding.evidence = [f"The same step had already called backward at {where}."]
+    return located(finding, watched.sources.innermost(crash.stack))
+
+
+def find_job_ending(
+    job: Job | None, end: JobEnd | None, processes: list[Watched], has_cause: bool
+) -> Finding | None:
+    if end is None:
+        return None
+    fix = Fix("Cure the finding above: it took the memory." if has_cause else _SMALLER)
+    holdings = sorted((h for each in processes for h in holdings_of(each)), key=lambda h: -h.bytes)
+    if end.stopped_by == "limit":
+        stops = (each.log.last(Stop) for each in processes)
+        device = next((stop.device for stop in stops if stop and stop.device), None)
+        limit = f" of {size(job.limit_bytes)}" if job and job.limit_bytes and not device else ""
+        message = f"the program reached the limit{limit}{f' on {device}' if device else ''}, and was stopped"
+        finding = Finding("memory-limit", "error", message, bytes=end.used_bytes, fix=fix)
+        finding.device, finding.evidence = device, _largest(holdings)
+        return finding
+    if end.stopped_by or not (end.signal == _SIGKILL or end.oom_killed):
+        return None
+    finding = Finding("killed", "error", "the program was killed with SIGKILL", fix=fix)
+    if end.oom_killed:
+        finding.message = "the kernel's out-of-memory killer ended a process of the job"
+        finding.evidence = ["The cgroup's count of such kills rose during the run."]
+    elif end.oom_killed is None:
+        finding.evidence = ["This system does not say whether it was the out-of-memory killer."]
+    else:
+        finding.evidence = ["The cgroup counted no out-of-memory kill, so something else sent it."]
+    if not has_cause:
+        finding.fix = Fix(
+            "Run it again with --limit 80%, which stops it in time to see who holds what."
+        )
+    resident = [each.samples[-1].resident or 0 for each in processes if each.samples]
+    if resident and max(resident):
+        finding.evidence.append(f"Its largest process was last seen at {size(max(resident))}.")
+    return finding

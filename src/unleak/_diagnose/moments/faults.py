@@ -1,0 +1,137 @@
+"""Faults that raise no error and leak nothing, but slow training down or stop it."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+
+from ..._record.events import Frame
+from ..._record.trace_events import Cut, SliceWrites, Ungraded
+from ..._report.model import Change, Finding, Fix, Remedy
+from ..._report.words import MIB, listing, size
+from ..process import Watched, located
+from ..source import Spot, assigned_names, called_name, last_name, mentions
+from .waste import RISES_AND_FALLS
+
+_COPYING_WORTH_A_WARNING = 16 * MIB
+_REWRAPS = {"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy", "Variable", "Parameter"}
+
+
+def find_slice_writes(watched: Watched) -> list[Finding]:
+    worst: dict[tuple[str, int], SliceWrites] = {}
+    for chain in sorted(watched.log.all(SliceWrites), key=lambda each: each.writes * each.bytes):
+        if chain.stack:
+            worst[chain.stack[-1].file, chain.stack[-1].line] = chain
+    return [_slice_writes(chain, watched) for chain in worst.values()]
+
+
+def _slice_writes(chain: SliceWrites, watched: Watched) -> Finding:
+    place, statement = (
+        watched.sources.place(chain.stack[-1]),
+        watched.sources.statement(chain.stack[-1]),
+    )
+    name = next(filter(None, assigned_names(statement.node)), None) if statement else None
+    copied = chain.writes * chain.bytes
+    finding = Finding(
+        "slice-write-chain",
+        "warning" if copied >= _COPYING_WORTH_A_WARNING else "note",
+        f"{chain.writes:,} slice writes into {name or 'one tensor'} make backward copy all of it "
+        f"{chain.writes:,} times",
+        holder=name,
+    )
+    finding.evidence = [
+        f"It is {chain.dtype}{chain.shape}, {size(chain.bytes)}, so each backward pass copies "
+        f"{size(copied)}. That costs time, which grows with the square of the length.",
+        RISES_AND_FALLS,
+    ]
+    finding.fix = Fix(
+        "Collect the pieces in a list, and torch.stack them after the loop.",
+        remedies=[Remedy([Change("collect-and-stack", place, name)])],
+    )
+    return located(finding, place)
+
+
+def find_untrained_parameters(watched: Watched) -> list[Finding]:
+    ungraded = watched.log.last(Ungraded)
+    if ungraded is None:
+        return []
+    remaining = set(ungraded.parameters)
+    cuts = [(cut, *_how_it_was_cut(cut, watched)) for cut in watched.log.all(Cut) if cut.stack]
+    by_line: dict[tuple[str, int, str, str], list[str]] = defaultdict(list)
+    for cut, frame, how in sorted(cuts, key=lambda each: each[2] in ("", ".detach()")):
+        lost = [name for name in cut.parameters if name in remaining]
+        remaining -= set(lost)
+        if lost:
+            by_line[frame.file, frame.line, frame.function, how] += lost
+    return [
+        _untrained(names, Frame(file, line, function), how, ungraded, watched)
+        for (file, line, function, how), names in by_line.items()
+    ]
+
+
+def _untrained(
+    names: list[str], frame: Frame, how: str, seen: Ungraded, watched: Watched
+) -> Finding:
+    verb = "learns" if len(names) == 1 else "learn"
+    finding = Finding(
+        "untrained-parameter",
+        # A plain detach() is how people freeze part of a model on purpose.
+        "note" if how in ("", ".detach()") else "warning",
+        f"{listing(names, 3)} never {verb}: {how or 'something here'} cuts the autograd graph",
+        holder=names[0],
+    )
+    finding.evidence = [
+        f"The optimizer holds {listing(names, 8)} and the forward pass uses "
+        f"{'it' if len(names) == 1 else 'them'}, but no gradient had arrived in any of the last "
+        f"{seen.checks} checks, up to step {seen.step + 1:,}."
+    ]
+    fix = f"Remove the {how or 'cut'}, and use the tensor itself."
+    if how == "detach_()":
+        fix = (
+            "Remove the detach_(). To free memory, detach the state between batches, not a weight."
+        )
+    finding.fix = Fix(f"{fix} If you mean to freeze it, call requires_grad_(False).")
+    return located(finding, watched.sources.place(frame))
+
+
+def _how_it_was_cut(cut: Cut, watched: Watched) -> tuple[Frame, str]:
+    """The cut value's first use was traced. The cut is there, or where that value was assigned."""
+    if cut.in_place:
+        return cut.stack[-1], "detach_()"
+    for frame in reversed(cut.stack):
+        use = watched.sources.statement(frame)
+        if use is None:
+            continue
+        if how := _cut_in(use.node):
+            return frame, how
+        earlier = [
+            each
+            for each in watched.sources.spots(frame.file)
+            if each.function is use.function and _feeds(each, use) and _cut_in(each.node)
+        ]
+        if earlier:
+            return earlier[-1].frame, _cut_in(earlier[-1].node)
+    return cut.stack[-1], ""
+
+
+def _feeds(earlier: Spot, use: Spot) -> bool:
+    node = earlier.node
+    names = assigned_names(node) if isinstance(node, ast.Assign) else []
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        names = [last_name(node.func.value)]
+    return earlier.frame.line < use.frame.line and any(n and mentions(use.node, n) for n in names)
+
+
+def _cut_in(node: ast.AST) -> str:
+    header = getattr(node, "iter", None) or getattr(node, "test", None) or node
+    nodes = list(ast.walk(header))
+    calls = {called_name(each) for each in nodes}
+    if any(isinstance(each, ast.Attribute) and each.attr == "data" for each in nodes):
+        return ".data"
+    if "detach_" in calls:
+        return "detach_()"
+    if wraps := sorted(_REWRAPS.intersection(calls)):
+        return f"{wraps[0]}(...)"
+    if "detach" not in calls:
+        return ""
+    return ".detach().requires_grad_()" if "requires_grad_" in calls else ".detach()"

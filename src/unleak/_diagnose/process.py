@@ -1,0 +1,116 @@
+"""One process's events, with the lookups that every rule needs."""
+
+from __future__ import annotations
+
+import itertools
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._record.events import End, Frame, Process, Role, Sample, Site, Stop
+from .._record.holder_events import Census
+from .._record.job_events import Job, JobEnd
+from .._record.reader import Log
+from .._report.model import Finding, Place
+from .source import Sources, Spot
+
+
+@dataclass
+class Watched:
+    log: Log
+    sources: Sources
+    job: Job | None
+    job_end: JobEnd | None
+    label: str = ""
+    share_of_run: float = 1.0
+    """How much of the job's time this process was taking steps."""
+
+    @cached_property
+    def process(self) -> Process:
+        return self.log.all(Process)[0]
+
+    @cached_property
+    def role(self) -> Role:
+        return self.log.last(Role) or Role()
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return sorted(self.log.all(Sample), key=lambda sample: sample.step)
+
+    @cached_property
+    def sites(self) -> dict[int | None, Site]:
+        return {site.id: site for site in self.log.all(Site)}
+
+    @cached_property
+    def censuses(self) -> dict[int | None, Census]:
+        return {census.id: census for census in self.log.all(Census)}
+
+    @cached_property
+    def steps(self) -> int:
+        stop, end = self.log.last(Stop), self.log.last(End)
+        if stop or end:
+            return max(stop.step if stop else end.steps if end else 0, 0)
+        return max(self.samples[-1].step, 0) if self.samples else 0
+
+    @property
+    def is_worker(self) -> bool:
+        return self.role.worker is not None
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        failed = self.job_end is not None and self.job_end.exit_code != 0
+        return self.log.last(End) is not None and self.log.last(Stop) is None and not failed
+
+    @cached_property
+    def step_seconds(self) -> float | None:
+        spans = [
+            (later.time - earlier.time) / (later.step - earlier.step)
+            for earlier, later in itertools.pairwise(self.samples)
+            if later.step > earlier.step
+        ]
+        return max(statistics.median(spans), 0) if spans else None
+
+    def series(self, read: Callable[[Sample], int | None]) -> list[tuple[int, int]]:
+        values = ((sample.step, read(sample)) for sample in self.samples)
+        return [(step, value) for step, value in values if value is not None]
+
+    def seconds_since(self, step: int) -> float:
+        later = [sample.time for sample in self.samples if sample.step >= step]
+        return later[-1] - later[0] if later else 0.0
+
+    def stack_of(self, site: int | None) -> list[Frame]:
+        return self.sites[site].stack if site in self.sites else []
+
+    def loop_of(self, site: int | None) -> Spot | None:
+        loops = self.sources.loops(self.stack_of(site))
+        return loops[-1] if loops else None
+
+    def loop_place(self, site: int | None) -> Place | None:
+        """Where a library runs the loop, the user's call into it."""
+        loop = self.loop_of(site)
+        if loop is None:
+            return self.sources.innermost(self.stack_of(site))
+        return self.sources.place(loop.frame)
+
+    def sites_beside(self, site: int | None, kind: str) -> list[Site]:
+        """The sites of that kind that fire in the same loop, or in a loop inside it."""
+        loop, stack = self.loop_of(site), self.stack_of(site)
+        return [
+            other
+            for other in self.sites.values()
+            if other.kind == kind
+            and (loop in self.sources.loops(other.stack) if loop else other.stack[:1] == stack[:1])
+        ]
+
+    @cached_property
+    def main_site(self) -> int | None:
+        sites = [sample.site for sample in self.samples]
+        return statistics.mode(sites) if sites else None
+
+
+def located(finding: Finding, place: Place | None) -> Finding:
+    if place is not None:
+        finding.file, finding.line = place.file, place.line
+        finding.function, finding.source = place.function, place.source
+    return finding

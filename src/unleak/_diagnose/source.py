@@ -1,0 +1,148 @@
+"""Looks things up in the user's source, as the record kept it."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import PurePath
+
+from .._record.events import Frame
+from .._report.model import Place
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+LOOPS = (ast.For, ast.AsyncFor, ast.While, *_COMPREHENSIONS)
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A piece of syntax, with the pieces around it, outermost first."""
+
+    file: str
+    node: ast.AST
+    around: tuple[ast.AST, ...]
+
+    @property
+    def frame(self) -> Frame:
+        names = [each.name for each in self.around if isinstance(each, _SCOPES)]
+        return Frame(self.file, getattr(self.node, "lineno", 0), ".".join(names) or "<module>")
+
+    @property
+    def function(self) -> ast.AST | None:
+        return next((each for each in reversed(self.around) if isinstance(each, _FUNCTIONS)), None)
+
+    @property
+    def loops(self) -> list[ast.AST]:
+        """Those around it within its own function."""
+        inner = self.around[self.around.index(self.function) :] if self.function else self.around
+        return [each for each in inner if isinstance(each, LOOPS)]
+
+    def covers(self, line: int) -> bool:
+        start = getattr(self.node, "lineno", 0)
+        return bool(start <= line <= (getattr(self.node, "end_lineno", None) or start))
+
+
+class Sources:
+    def __init__(self, texts: dict[str, str], cwd: str | None) -> None:
+        self._texts, self._cwd = texts, cwd
+
+    def name(self, file: str) -> str:
+        path = PurePath(file)
+        inside = self._cwd is not None and path.is_relative_to(self._cwd)
+        return path.relative_to(self._cwd or "").as_posix() if inside else file
+
+    def by_name(self) -> dict[str, str]:
+        return {self.name(file): text for file, text in self._texts.items()}
+
+    def place(self, frame: Frame) -> Place:
+        lines = _lines(self._texts.get(frame.file, ""))
+        text = lines[frame.line - 1].strip() if 0 < frame.line <= len(lines) else None
+        return Place(self.name(frame.file), frame.line, frame.function, text)
+
+    def innermost(self, stack: Sequence[Frame]) -> Place | None:
+        return self.place(stack[-1]) if stack else None
+
+    def label(self, frame: Frame) -> str:
+        return f"{self.name(frame.file)}:{frame.line}"
+
+    def spots(self, file: str | None = None) -> Iterator[Spot]:
+        """Every statement, call and comprehension, of one file or of all."""
+        for each in self._texts if file is None else [file]:
+            yield from _spots(each, self._texts.get(each, ""))
+
+    def calls(self, *names: str) -> list[Spot]:
+        calls = (spot for spot in self.spots() if isinstance(spot.node, ast.Call))
+        return [spot for spot in calls if called_name(spot.node) in names]
+
+    def statement(self, frame: Frame) -> Spot | None:
+        """The innermost statement on that line."""
+        statements = (each for each in self.spots(frame.file) if isinstance(each.node, ast.stmt))
+        covering = [each for each in statements if each.covers(frame.line)]
+        return max(covering, key=lambda each: len(each.around), default=None)
+
+    def loops(self, stack: Sequence[Frame]) -> list[Spot]:
+        """The loops that a stack is in, outermost first."""
+        return [
+            loop
+            for frame in stack
+            for loop in _loops_at(self, frame.file, frame.line, frame.function)
+        ]
+
+
+@lru_cache(maxsize=4096)
+def _loops_at(sources: Sources, file: str, line: int, function: str) -> list[Spot]:
+    loops = (each for each in sources.spots(file) if isinstance(each.node, LOOPS))
+    found = [each for each in loops if each.covers(line)]
+    statement = sources.statement(Frame(file, line, function))
+    return [each for each in found if statement and each.function is statement.function]
+
+
+def called_name(node: ast.AST) -> str | None:
+    return last_name(node.func) if isinstance(node, ast.Call) else None
+
+
+def last_name(node: ast.AST) -> str | None:
+    """`outputs`, for `self.outputs[name]`."""
+    while isinstance(node, (ast.Subscript, ast.Starred)):
+        node = node.value
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def mentions(node: ast.AST, name: str) -> bool:
+    return any(last_name(each) == name for each in ast.walk(node))
+
+
+def assigned_names(node: ast.AST) -> list[str | None]:
+    targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
+    flat = [part for each in targets for part in ast.walk(each or ast.Pass())]
+    return [last_name(each) for each in flat if isinstance(getattr(each, "ctx", None), ast.Store)]
+
+
+@lru_cache(maxsize=64)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")
+
+
+@lru_cache(maxsize=64)
+def _spots(file: str, text: str) -> list[Spot]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(text.removeprefix("\ufeff"))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    found = []
+    pending: list[tuple[ast.AST, tuple[ast.AST, ...]]] = [(tree, ())]
+    while pending:
+        node, around = pending.pop()
+        if isinstance(node, (ast.stmt, ast.Call, *_COMPREHENSIONS)):
+            found.append(Spot(file, node, around))
+        inner = (*around, node)
+        pending += [(child, inner) for child in reversed(list(ast.iter_child_nodes(node)))]
+    return found

@@ -1,0 +1,68 @@
+"""The verdict with its reason, and what was and was not watched."""
+
+from __future__ import annotations
+
+from .._record.events import Blind, Failure
+from .._record.holder_events import Census
+from .._report.model import Finding, Verdict
+from .._report.words import MIB, listing, plural
+from .moments.peak import highest_traced
+from .moments.waste import RISES_AND_FALLS
+from .process import Watched
+
+_FEWEST_STEPS = 5
+_NOTABLE_SWING = 16 * MIB
+_CAUSES_OF_A_PEAK = ("long-loop", "unused-graph", "many-graphs", "large-temporary", "dominant-line")
+
+
+def judge(
+    processes: list[Watched], findings: list[Finding], leaks: list[Finding]
+) -> tuple[Verdict, str]:
+    if leaks:
+        names = listing(list(dict.fromkeys(each.holder or "memory" for each in leaks)), 3)
+        return "leak", f"Memory keeps growing from step to step, held by {names}."
+    if not processes:
+        return "inconclusive", "No torch activity: the program never imported torch."
+    busiest = max(processes, key=lambda each: (not each.is_worker, each.steps))
+    steps = plural(busiest.steps, "step")
+    if failure := next(filter(None, (each.log.last(Failure) for each in processes)), None):
+        return "inconclusive", f"unleak switched off at step {failure.step:,} ({failure.message})."
+    if not any(each.sites for each in processes):
+        return "inconclusive", "No torch activity: torch was imported, but no step was seen."
+    if busiest.steps < _FEWEST_STEPS:
+        if any(each.code in _CAUSES_OF_A_PEAK and each.severity == "error" for each in findings):
+            return "no-leak", "A single step needs too much memory; that is not a leak."
+        return "inconclusive", f"Only {steps} ran, and it takes five to tell a leak from warm-up."
+    if any(each.log.all(Blind) and not each.log.all(Census) for each in [busiest]):
+        return "inconclusive", "No census of the holders could be taken."
+    reason = f"No leak in {steps}."
+    peak = highest_traced(busiest)
+    if peak and peak.whole_step and peak.bytes - peak.at_end > max(_NOTABLE_SWING, peak.bytes / 2):
+        reason += f" {RISES_AND_FALLS}"
+    return "no-leak", reason
+
+
+def watched_and_not(processes: list[Watched]) -> tuple[list[str], list[str]]:
+    active = [each for each in processes if each.samples]
+    unseen = [blind.what for each in processes for blind in each.log.all(Blind)]
+    if any(each.log.cut_off and each.job_end for each in processes):
+        unseen.append("the last moments, where the record is cut off")
+    if not active:
+        return [], list(dict.fromkeys(unseen))
+    trainers = [each for each in active if not each.is_worker] or active
+    first = max(trainers, key=lambda each: each.steps)
+    loops = {sample.site for sample in first.samples}
+    places = [
+        first.loop_place(site) for site in sorted(loops, key=lambda site: site != first.main_site)
+    ]
+    where = listing(list(dict.fromkeys(f"{p.file}:{p.line}" for p in places if p)), 3)
+    seen = [plural(first.steps, "step") + f" at {where}" * bool(where)]
+    devices = sorted({name for each in active for name in each.samples[-1].devices})
+    seen.append(f"tensors, graphs and Python objects on {listing(['cpu', *devices])}")
+    workers = len({each.label for each in active if each.is_worker})
+    others = [plural(len(trainers), "process", "processes")] * (len(trainers) > 1)
+    seen += others + [plural(workers, "loader worker")] * bool(workers)
+    if all(each.samples[-1].heap is None for each in active):
+        unseen.append("the native heap, which only glibc's malloc reports")
+    unseen.append("code that did not run, and growth too slow to show in these steps")
+    return seen, list(dict.fromkeys(unseen))
