@@ -137,6 +137,11 @@ def _call_on_tensor(m: Machine, receiver: Value, name: str, call: Call) -> Value
 
 def _call_familiar(m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
     """Methods of optimizers, hook handles, gradient scalers and accelerators."""
+    if name in ("enter_context", "__enter__") and "no-grad" in (
+        value.role for value in (receiver, *call.args)
+    ):
+        m.grad = False
+        return Const(None)
     if name == "remove" and not call.everything:
         m.note("remove-hook", call.node)
         return Const(None)

@@ -168,8 +168,8 @@ def _builtin(m: Machine, name: str, call: Call) -> Value | None:
         return Container("tuple", [plain(first), plain(first)], exact=True)
     if name == "next":
         return containers.element(m, first, None)
-    if name in ("sum", "abs", "max", "min"):
-        result = m.derive("add" if name == "sum" else "abs", call.args)
+    if name in ("sum", "abs"):
+        result = m.derive("add" if name == "sum" else name, call.args)
         result.bulky = result.bulky and name == "abs"
         return result
     if name == "map" and len(call.args) == 2:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from ..project import Project
 from .trace import Context, Guard, Hook, Node, Site, Slot, Trace, Use, UseKind, Write
-from .values import Container, FunctionNode, Instance, Scope, Value, leaves, nested, now
+from .values import Container, FunctionNode, Instance, Scope, Value, contents, leaves, now
 
 Exit = Literal["return", "raise", "break", "continue"] | None
 
@@ -112,11 +112,17 @@ class Machine:
                 if owner.born < loop.start:
                     loop.writes[owner, name] = write
 
-    def release(self, values: Iterable[Value]) -> None:
-        for value in values:
-            for part in nested(value):
-                part.released = True
-                part.released_in = part.released_in.union(self.context.loops)
+    def release(self, values: Iterable[Value], modules_too: bool = False) -> None:
+        """Notes that the values, and the containers and objects inside them, may be emptied."""
+        loops = self.context.loops
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if value.role == "module" and not modules_too:
+                continue
+            if not (value.released and value.released_in.issuperset(loops)):
+                value.released, value.released_in = True, value.released_in.union(loops)
+                pending += [v for v in contents(value) if isinstance(v, (Container, Instance))]
 
     def derive(self, op: str, inputs: Iterable[Value]) -> Value:
         """The result of an operation that autograd would record."""
@@ -150,7 +156,7 @@ class Machine:
         """The result of code that was not followed, which may do anything with its arguments."""
         given = [*lent, *call.everything]
         self.trace.escapes += given
-        self.release(value for value in given if isinstance(value, (Container, Instance)))
+        self.release([v for v in given if isinstance(v, (Container, Instance))], modules_too=True)
         return self.opaque(given)
 
     def opaque(self, inputs: Iterable[Value]) -> Value:

@@ -73,6 +73,13 @@ def bind(m: Machine, member: Value, instance: Instance) -> Value:
 
 def subscript(m: Machine, node: ast.Subscript) -> Value:
     owner, key = m.eval(node.value), m.eval(node.slice)
+    result = _look_up(m, owner, key, node)
+    if key.picked and result.born > key.born:
+        result.picked = key.picked
+    return result
+
+
+def _look_up(m: Machine, owner: Value, key: Value, node: ast.Subscript) -> Value:
     if isinstance(owner, Container):
         if isinstance(node.slice, ast.Slice):
             return containers.get_slice(m, owner)

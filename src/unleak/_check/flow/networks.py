@@ -27,6 +27,7 @@ _HOOK = re.compile(r"register_(\w+_)?hook$")
 # A value of unknown origin is a module if one of these is called on it.
 _PROOF = ("eval", "train", "parameters", "named_parameters")
 _COLLECTIONS = {"Sequential": "sequential", "ModuleList": "list", "ModuleDict": "dict"}
+_VISITS = ("modules", "children", "named_modules", "named_children", "apply")
 _MOST_LAYERS = 12
 
 
@@ -128,6 +129,8 @@ def method(m: Machine, module: Value, name: str, call: Call) -> Value | None:
         if name not in _PROOF or call.everything or module.role or type(module) is not Value:
             return None
         _recognise(module)
+    if name in _VISITS and m.context.loops:
+        m.release([module], modules_too=True)  # The usual way to reset every layer's state.
     if name in ("eval", "train"):
         m.put(module, "training", call.argument(0, "mode") or Const(name == "train"))
     elif name in ("requires_grad_", "freeze", "unfreeze"):
@@ -137,7 +140,7 @@ def method(m: Machine, module: Value, name: str, call: Call) -> Value | None:
         weights = Value()
         weights.role, weights.owner, weights.born = "weights", module, module.born
         return weights if name == "parameters" else Stream([plain(), weights], paired=True)
-    elif name in ("modules", "children", "named_modules", "named_children"):
+    elif name in _VISITS and name != "apply":
         whole = Value()
         whole.role, whole.owner, whole.born = "module", module, module.born
         return Stream([plain(), whole], paired=True) if "named" in name else Stream([whole])

@@ -223,15 +223,6 @@ def leaves(value: Value, depth: int = 3) -> list[Value]:
     return found[-4 * _MOST_PARTS :]
 
 
-def nested(value: Value, depth: int = 2) -> Iterator[Value]:
-    """The value, and the containers and objects inside it."""
-    yield value
-    if depth:
-        for part in contents(value):
-            if isinstance(part, (Container, Instance)):
-                yield from nested(part, depth - 1)
-
-
 def truth(value: Value | None) -> bool | None:
     return bool(value.value) if isinstance(value, Const) else None
 

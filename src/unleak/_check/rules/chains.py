@@ -10,6 +10,8 @@ from ..flow.graph import has_graph
 from ..flow.trace import Loop, Slot, Trace, Write
 from ..flow.values import Value, leaves
 
+_CHOICES = ("either", "read")
+
 
 class Chain(NamedTuple):
     slot: Slot
@@ -49,16 +51,19 @@ def chains(trace: Trace, loop: Loop) -> Iterator[Chain]:
 
 
 def _spread(trace: Trace, loop: Loop, old: dict[Value, int], guesses: bool) -> dict[Value, int]:
-    masks = dict(old)
+    """For each value of the second turn, the slots whose old graphs its own graph includes."""
+    reaches = dict(old)
+    extends: dict[Value, int] = {}
     start, end = (
         bisect.bisect(trace.computed, time, key=lambda value: value.born)
         for time in (loop.turns[1], loop.end)
     )
     for value in trace.computed[start:end]:
         if value.tracks and (guesses or not value.guessed):
-            mask = 0
-            for parent in value.parents:
-                mask |= masks.get(parent, 0)
-            if mask:
-                masks[value] = mask
-    return masks
+            # Choosing between the old value and a new one, as for a best loss, adds no link.
+            links = extends if value.op in _CHOICES else reaches
+            for masks, inherited in ((extends, links), (reaches, reaches)):
+                for parent in value.parents:
+                    if parent in inherited:
+                        masks[value] = masks.get(value, 0) | inherited[parent]
+    return extends

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from ..._report.model import Finding
 from ..flow.graph import has_graph
 from ..flow.trace import Loop, Trace
-from ..flow.vocabulary import FACTORIES
+from ..flow.values import Value
+from ..flow.vocabulary import CONVERSIONS, FACTORIES
 from .wording import finding, loop_name, place, quote
 
 _FEW_WRITES = 16
@@ -17,7 +18,7 @@ _FEW_WRITES = 16
 def find(trace: Trace) -> Iterator[Finding]:
     for site, (written, output, value, _) in trace.of("slice-write"):
         loops = site.context.loops
-        if not loops or not isinstance(site.node, ast.Subscript) or output.op not in FACTORIES:
+        if not loops or not isinstance(site.node, ast.Subscript) or not _is_blank(output):
             continue
         loop = loops[-1]
         is_long = not loop.over_modules and (loop.trips is None or loop.trips > _FEW_WRITES)
@@ -38,6 +39,13 @@ def find(trace: Trace) -> Iterator[Finding]:
                 holder=name,
                 loop=loop,
             )
+
+
+def _is_blank(output: Value) -> bool:
+    """Made by `zeros` or the like, to be filled."""
+    while output.parents and (output.op in CONVERSIONS or output.op in ("Variable", "slice-write")):
+        output = output.parents[0]
+    return output.op in FACTORIES
 
 
 def _moves_with(target: ast.Subscript, loop: Loop) -> bool:
