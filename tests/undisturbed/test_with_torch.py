@@ -10,8 +10,7 @@ import venv
 from pathlib import Path
 
 import pytest
-import support
-from support import python, unleak, write
+from support import call, line_of, python, unleak, write
 
 # It leaks, so that the probe goes through all it can do: tracing, a census and a line watch.
 TRAINING = """
@@ -19,25 +18,27 @@ TRAINING = """
     from torch import nn
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(64, 256), nn.Dropout(0.1), nn.ReLU(), nn.Linear(256, 1))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, foreach=False)
-    kept = []
+    optimizer, kept = None, []
 
     def step():
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = model(torch.randn(256, 64)).square().mean()
         loss.backward()
-        optimizer.step()
+        if optimizer:
+            optimizer.step()
         kept.append(torch.randn(256, 256))
         return loss.item()
 """
+# Only where it matters, since making one doubles the time that a program takes to start.
+OPTIMIZER = "    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)\n"
 
 
-def compare(folder, source, *, before=(), verdict="leak", env=None):
+def compare(folder, source, *, verdict="leak"):
     """Runs both ways, and returns the plain run and the report."""
     write(folder, source)
-    plain = python(*before, "train.py", cwd=folder, env=env)
+    plain = python("train.py", cwd=folder)
     options = ["--quiet", "--json", "report.json"]
-    watched = unleak("run", *options, *before, "train.py", cwd=folder, env=env)
+    watched = unleak("run", *options, "train.py", cwd=folder)
     assert watched.stdout.splitlines() == plain.stdout.splitlines()
     assert watched.returncode == plain.returncode
     assert watched.stderr[: len(plain.stderr)] == plain.stderr
@@ -51,6 +52,7 @@ def test_results_random_streams_and_process_state(tmp_path):
     plain, _ = compare(
         tmp_path,
         TRAINING
+        + OPTIMIZER
         + """
     import gc, os, pickle, random, signal, sys, threading, warnings
     import numpy
@@ -76,7 +78,7 @@ def test_results_random_streams_and_process_state(tmp_path):
         print("no children")
     """,
     )
-    assert plain.stderr.count("UserWarning") == 3
+    assert plain.stderr.count("UserWarning") == 2
     assert plain.stdout.endswith("no children\n")
 
 
@@ -146,7 +148,7 @@ CAUGHT = """
 
 
 def test_tracebacks_that_the_program_prints_and_dies_of(tmp_path):
-    plain, _ = compare(tmp_path, TRAINING + CAUGHT, verdict=None)
+    plain, _ = compare(tmp_path, TRAINING + OPTIMIZER + CAUGHT, verdict=None)
     assert plain.stdout.count("Traceback") == 16
     assert "ZeroDivisionError" in plain.stderr
 
@@ -187,7 +189,11 @@ def test_coverage_measures_the_same_lines(tmp_path):
     assert (done.returncode, done.stdout) == (0, "late\n")
     assert "CoverageWarning" not in done.stderr
     assert "leak: " in done.stderr
-    assert python("-m", "coverage", "report", "--format=total", cwd=tmp_path).stdout == "100\n"
+    never_run = f"%   {line_of(source, 'optimizer.step')}\n"
+    assert (
+        python("-m", "coverage", "report", "--show-missing", cwd=tmp_path).stdout.count(never_run)
+        == 1
+    )
 
 
 def test_torch_compile_compiles_once_and_runs_what_it_compiled(tmp_path):
@@ -220,7 +226,7 @@ def test_a_python_that_lacks_unleak_is_watched(tmp_path):
         ):
             (packages / entry.name).symlink_to(entry)
     other = tmp_path / "other" / "bin" / "python"
-    assert support.call([other, "-c", "import unleak"], cwd=tmp_path).returncode == 1
+    assert call([other, "-c", "import unleak"], cwd=tmp_path).returncode == 1
     write(tmp_path, TRAINING + "    for _ in range(40):\n        step()")
     done = unleak("run", "--fail-on", "error", "--", other, "train.py", cwd=tmp_path)
     assert (done.returncode, "kept" in done.stderr) == (1, True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 _POLL_SECONDS = 1.0
 # Looking may take this much processor time, and this share of the run on top.
-_ALLOWANCE_SECONDS = 0.25
+_ALLOWANCE_SECONDS = 0.1
 _SHARE = 0.003
 
 
@@ -36,9 +36,11 @@ def following(folder: Path, look: Callable[[], None]) -> Iterator[None]:
 
 
 def _follow(folder: Path, look: Callable[[], None], done: threading.Event) -> None:
-    began, seen = time.monotonic(), 0
+    began, seen, uncounted = time.monotonic(), 0, 0.0
     while not done.wait(_POLL_SECONDS):
-        if time.thread_time() > _ALLOWANCE_SECONDS + _SHARE * (time.monotonic() - began):
+        if time.thread_time() - uncounted > _ALLOWANCE_SECONDS + _SHARE * (
+            time.monotonic() - began
+        ):
             continue
         # A failure that lasts is met again by the final report, which says so once.
         with contextlib.suppress(Exception), os.scandir(folder) as entries:
@@ -46,3 +48,5 @@ def _follow(folder: Path, look: Callable[[], None], done: threading.Event) -> No
             if size != seen:
                 seen = size
                 look()
+        # The first look mostly imports what the final report needs anyway.
+        uncounted = uncounted or time.thread_time()
