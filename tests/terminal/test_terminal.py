@@ -148,7 +148,7 @@ def test_holders():
         "inconclusive",
         "Only 2 steps ran.",
         outcome=Outcome("running"),
-        holdings=[cache, Holding("loss", 512, nodes=12)],
+        holdings=[cache, Holding("loss", 512, nodes=9000), Holding("step", 4)],
     )
     assert (
         render(report)
@@ -157,7 +157,8 @@ holders: largest first
   3 GiB       trainer.cache on cuda:0 in rank 1
               float16[1024, 768] on cuda:0, 3 GiB: one a batch
               Move it to the CPU.
-  512 bytes   loss, with 12 graph nodes
+  512 bytes   loss, with 9,000 graph nodes
+  4 bytes     in 1 smaller holder
 
 inconclusive: Only 2 steps ran.
   program      still running
@@ -197,6 +198,7 @@ unleak: error[carried-graph]: model.first_state carries its autograd graph from
   grows     222 KiB and 580 graph nodes a step; uses up the container's memory
             (1 GiB) in 1,900 steps, about 5 minutes
   fix       Detach both states. If batches are unrelated, reset them instead.
+
 """
     )
 
@@ -209,6 +211,11 @@ def test_colour_changes_no_text_and_obeys_no_color(monkeypatch):
     assert "\x1b[1;31merror[carried-graph]\x1b[0m" in coloured.getvalue()
     assert re.sub(r"\x1b\[[\d;]*m", "", coloured.getvalue()) == plain.getvalue()
     assert plain.getvalue() == "\n" + render(LEAK)
+
+
+def test_a_size_is_never_split_from_its_unit():
+    pages = [render(Report("leak", "x" * length + " 24 GiB")) for length in range(60, 80)]
+    assert all("24 GiB" in page for page in pages)
 
 
 def with_text(text):

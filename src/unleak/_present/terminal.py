@@ -11,7 +11,7 @@ from typing import TextIO
 from rich.console import Console
 
 from .._report.model import Finding, Holding, Outcome, Peak, PeakPart, Report
-from .._report.words import duration, listing, plural, size
+from .._report.words import NODE_BYTES, duration, plural, size
 from .messages import write_if_possible
 from .terminal_comparison import add_comparison
 from .terminal_finding import add_finding, add_headline, at, describe_contents, describe_growth
@@ -20,6 +20,7 @@ from .terminal_page import WIDEST, Page
 _VERDICT_STYLES = {"leak": "bold red", "no-leak": "bold green", "inconclusive": "bold yellow"}
 _MOST_PARTS = 3
 _MOST_HOLDINGS = 10
+_SMALLEST_SHARE = 0.001
 _SUMMARY_COLUMN = 13
 
 
@@ -43,6 +44,7 @@ def announce(finding: Finding, stream: TextIO) -> None:
         growth = describe_growth(finding)
         page.rows("grows", [growth] if growth else [])
         page.rows("fix", [finding.fix.summary] if finding.fix else [])
+        page.gap()
 
     _print(stream, add)
 
@@ -92,17 +94,23 @@ def _describe_part(part: PeakPart) -> str:
 
 def _add_holdings(page: Page, holdings: list[Holding]) -> None:
     page.heading("holders", "bold", "largest first")
-    for holding in holdings[:_MOST_HOLDINGS]:
+    worth_a_row = max(map(_weight, holdings)) * _SMALLEST_SHARE
+    shown = [holding for holding in holdings if _weight(holding) >= worth_a_row][:_MOST_HOLDINGS]
+    for holding in shown:
         text = holding.holder
         text += "" if holding.device == "cpu" else f" on {holding.device}"
         text += f" in {holding.process}" if holding.process else ""
         text += f", with {plural(holding.nodes, 'graph node')}" if holding.nodes else ""
         details = [*describe_contents(holding.contents[:1]), *filter(None, [holding.advice])]
         page.rows(size(holding.bytes), [text, *details], column=12)
-    if rest := holdings[_MOST_HOLDINGS:]:
+    if rest := [holding for holding in holdings if holding not in shown]:
         total = size(sum(holding.bytes for holding in rest))
         page.rows(total, [f"in {plural(len(rest), 'smaller holder')}"], column=12)
     page.gap()
+
+
+def _weight(holding: Holding) -> int:
+    return holding.bytes + holding.nodes * NODE_BYTES
 
 
 def _add_summary(page: Page, report: Report) -> None:
@@ -115,7 +123,7 @@ def _add_summary(page: Page, report: Report) -> None:
         "program": [_describe_outcome(report.outcome)] if report.outcome else [],
         looked: ["; ".join(report.watched)],
         f"not {looked}": report.not_watched,
-        "learn more": [listing([f"unleak explain {code}" for code in codes], len(codes))],
+        "learn more": [f"unleak explain {code}" for code in codes],
     }
     for name, texts in rows.items():
         page.rows(name, filter(None, texts), _SUMMARY_COLUMN)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -13,6 +14,9 @@ from .messages import printable
 WIDEST = 80
 _NARROWEST = 40
 _LONGEST_TEXT = 2000
+# Stands for the space in "24 GiB" while text is wrapped. Being unprintable, it is in no safe text.
+_GLUE = "\ue000"
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=[KMGT]iB\b)")
 
 
 class Page:
@@ -60,13 +64,14 @@ class Page:
         """The first line follows `margin`. Later ones start below its text, `hang` further in."""
         room = max(self._width - margin.cell_len, 10)
         indent = Text(" " * (margin.cell_len + hang))
+        body.plain = _BEFORE_UNIT.sub(_GLUE, body.plain)
         first, *rest = body.wrap(self._console, room, overflow="fold")
         if rest and hang:
             remainder = body[len(first) :]
             remainder = remainder[len(remainder) - len(remainder.plain.lstrip()) :]
             rest = list(remainder.wrap(self._console, room - hang, overflow="fold"))
         for line in (margin + first, *(indent + later for later in rest)):
-            line.rstrip()
+            line.plain = line.plain.replace(_GLUE, " ").rstrip()
             self._lines.append(line)
 
     def _safe(self, text: str) -> str:
