@@ -84,9 +84,14 @@ def _gather(inspections: list[Inspection], cwd: Path) -> list[Finding]:
             program = inspection.path if inspection.is_program else programs.get(finding.file or "")
             best[identity] = finding, program
     for finding, program in best.values():
-        if finding.code not in _SELF_EVIDENT:
+        if finding.code in _SELF_EVIDENT:
+            finding.evidence.append("Inferred from the source.")
+        else:
             command = _confirming_command(program, cwd)
-            finding.evidence.append(f"Inferred from the source. To confirm it: {command}")
+            finding.evidence += [
+                "Inferred from the source. This command would confirm it:",
+                command,
+            ]
     return sorted((finding for finding, _ in best.values()), key=_rank)
 
 

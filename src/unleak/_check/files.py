@@ -31,7 +31,6 @@ class _Patterns:
 
 class Listing:
     def __init__(self, paths: Sequence[str]) -> None:
-        self.files: list[Path] = []
         self.unreadable: list[tuple[Path, str]] = []
         self._settings = SettingsFinder()
         self._excludes: dict[Path, _Patterns] = {}
@@ -99,7 +98,8 @@ def _ignored(path: Path, is_folder: bool, ignores: list[_Patterns]) -> bool:
 def _inherited_ignores(top: Path) -> list[_Patterns]:
     """The .gitignore files above `top` in its repository, unless they ignore `top` itself."""
     ignores: list[_Patterns] = []
-    root = next((p for p in (top, *top.parents) if os.path.exists(p / ".git")), top)
+    outermost = Path.cwd() if top.is_relative_to(Path.cwd()) else top
+    root = next((p for p in (top, *top.parents) if os.path.exists(p / ".git")), outermost)
     folder = root
     for part in top.relative_to(root).parts:
         ignores += _gitignore(folder)

@@ -46,6 +46,8 @@ def inspect(project: Project, path: Path) -> Inspection:
         result.problems.append(str(error))
     except RecursionError:
         result.problems.append("nested too deeply to follow to the end")
+    except Exception as error:  # One odd file must not cost the report on all the others.
+        result.problems.append(f"unleak failed on it, which is a bug in unleak: {error!r}")
     return result
 
 
@@ -58,7 +60,9 @@ def _apply_rules(project: Project, source: Source, result: Inspection) -> None:
         if trace.whole_program:
             result.is_program |= any(loop.computes for loop in trace.loops) or bool(findings)
             if not walk.complete:
-                result.problems.append("so long that some of its calls were not followed")
+                result.problems.append(
+                    "it runs so much code that its deeper calls were not followed"
+                )
         result.outcomes.append(Outcome(walk.start, trace.reached, findings))
 
 

@@ -33,13 +33,13 @@ def fork(
     return None
 
 
-def either(m: Machine, first: Value, second: Value) -> Value:
+def either(m: Machine, first: Value, second: Value, depth: int = 2) -> Value:
     if first is second or _same_constant(first, second):
         return first
-    if _same_shape(first, second):
+    if depth and _same_shape(first, second):
         assert isinstance(first, Container) and isinstance(second, Container)
         pairs = zip(first.items, second.items, strict=True)
-        return Container("tuple", [either(m, *pair) for pair in pairs], exact=True)
+        return Container("tuple", [either(m, a, b, depth - 1) for a, b in pairs], exact=True)
     for preferred in (_switches_off, _is_object, _may_be_cure):
         if preferred(first):
             return _instead(first, second)
@@ -95,7 +95,6 @@ def _same_shape(first: Value, second: Value) -> bool:
         and first.exact
         and second.exact
         and len(first.items) == len(second.items)
-        and not any(isinstance(item, Container) and len(item.items) > 4 for item in first.items)
     )
 
 

@@ -82,7 +82,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         return plain(*call.everything)
     if (result := _call_familiar(m, receiver, name, call)) is not None:
         return result
-    if tensors.may_be_tensor(receiver) and (receiver.tensor or name in words.TENSOR_METHODS):
+    is_tensor = receiver.tensor and not receiver.guessed
+    if tensors.may_be_tensor(receiver) and (is_tensor or name in words.TENSOR_METHODS):
         return _call_on_tensor(m, receiver, name, call)
     if (result := networks.call_by_name(m, receiver.member(name), call)) is not None:
         return result

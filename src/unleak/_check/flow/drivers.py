@@ -37,9 +37,9 @@ def drive(m: Machine, instance: Instance, node: ast.FunctionDef | ast.AsyncFunct
         _fit(m, instance, node)
     elif node.name == "forward" and instance.role == "module":
         m.put(instance, "training", Const(True))
-        _each(m, node, lambda _: _backpropagate(m, _call(m, instance, "forward"), node))
+        each(m, node, lambda _: _backpropagate(m, _call(m, instance, "forward"), node))
     elif any("Dataset" in base.name for base in instance.kind.lineage):
-        _each(m, node, lambda loop: _call(m, instance, node.name, loop))
+        each(m, node, lambda loop: _call(m, instance, node.name, loop))
 
 
 def _fit(m: Machine, instance: Instance, node: ast.stmt) -> None:
@@ -59,19 +59,20 @@ def _fit(m: Machine, instance: Instance, node: ast.stmt) -> None:
         loop.over_batches = False
         call_all(_EPOCH_START)
         m.put(instance, "training", Const(True))
-        _each(m, _first_defined(m, instance, _TRAIN_STEP) or node, train_step)
+        each(m, _first_defined(m, instance, _TRAIN_STEP) or node, train_step)
         m.put(instance, "training", Const(False))
         m.grad = False
         place = _first_defined(m, instance, _EVALUATION_STEP) or node
-        _each(m, place, lambda _: call_all(_EVALUATION_STEP))
+        each(m, place, lambda _: call_all(_EVALUATION_STEP))
         call_all(_EPOCH_END)
         m.grad = True
 
     call_all(_BEFORE)
-    _each(m, node, epoch)
+    each(m, node, epoch)
 
 
-def _each(m: Machine, node: ast.stmt, body: Callable[[Loop], object]) -> None:
+def each(m: Machine, node: ast.stmt, body: Callable[[Loop], object]) -> None:
+    """Walks `body` as the turn of a loop over batches that the source does not show."""
     loop = loops.begin(m, node, plain())
     loop.assumed = loop.over_batches = loop.computes = True
 

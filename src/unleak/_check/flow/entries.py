@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,12 +13,17 @@ from . import calls, drivers, expressions, graph, statements
 from .machine import Call, Language, Machine
 from .members import instance_member
 from .names import lazy_scope, own
-from .openings import Definition, openings
+from .openings import Definition, is_one_step, openings
 from .trace import FunctionKey, Trace
 from .values import Class, Const, Scope, Value
 
 _LANGUAGE = Language(expressions.HANDLERS, statements.HANDLERS, calls.call_value, statements.assign)
-_PROGRAM_FUEL = 60_000
+# Their code looks the same, and their graphs follow other rules.
+_OTHER_FRAMEWORK = re.compile(
+    r"(?:import|from) (?:tensorflow|keras|jax|flax|mxnet|paddle|chainer|mindspore|tinygrad)\b"
+)
+_TORCH = re.compile(r"(?:import|from) (?:torch|lightning|pytorch_lightning)")
+_PROGRAM_FUEL = 20_000
 _FUNCTION_FUEL = 1_500
 
 
@@ -30,6 +36,8 @@ class Walk:
 
 
 def walks(project: Project, source: Source) -> Iterator[Walk]:
+    if _OTHER_FRAMEWORK.search(source.text) and not _TORCH.search(source.text):
+        return
     scope = Scope(source)
     scope.attrs["__name__"] = Const("__main__")
     # A package's `__init__.py` is not a program, so its calls are not followed.
@@ -56,13 +64,18 @@ def _finish(m: Machine, start: FunctionKey | None) -> Walk:
 
 def _enter(m: Machine, owner: ast.ClassDef | None, node: Definition) -> None:
     anything = Call(node, spread=[Value()])
-    found = own(m, m.context.scope, (owner or node).name)
-    if not isinstance(found, Class):
-        m.trace.escapes.append(m.call(found, anything) if found else Value())
-        return
-    instance = calls.instantiate(m, found, anything)
-    m.fuel = _FUNCTION_FUEL
-    if node.name in drivers.DRIVEN:
-        drivers.drive(m, instance, node)
-    elif node.name != "__init__" and (method := instance_member(m, instance, node.name)):
-        m.trace.escapes += [m.call(method, anything), instance]
+    callee = own(m, m.context.scope, (owner or node).name)
+    if isinstance(callee, Class):
+        instance = calls.instantiate(m, callee, anything)
+        m.fuel = _FUNCTION_FUEL
+        if node.name in drivers.DRIVEN:
+            return drivers.drive(m, instance, node)
+        m.trace.escapes.append(instance)
+        callee = None if node.name == "__init__" else instance_member(m, instance, node.name)
+    if callee is None:
+        return None
+
+    def call(_: object = None) -> None:
+        m.trace.escapes.append(m.call(callee, anything))
+
+    return drivers.each(m, node, call) if is_one_step(m.context.scope.source, node) else call()

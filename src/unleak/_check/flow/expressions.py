@@ -42,6 +42,8 @@ def combine(m: Machine, op: ast.operator, left: Value, right: Value) -> Value:
         return result
     if isinstance(left, Const) and not isinstance(left.value, (int, float)):
         return plain(right)
+    if isinstance(op, ast.Mod) and not left.tensor:
+        return plain()  # As a key it takes few values, however long the loop is.
     first, second = whole_number(left), whole_number(right)
     if isinstance(op, ast.Mult) and first and second and abs(first * second) < _LARGEST_COUNT:
         return Const(first * second)

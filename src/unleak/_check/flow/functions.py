@@ -21,6 +21,8 @@ from .values import (
 )
 
 _DEEPEST = 14
+_SHALLOW = 3
+_RESERVE = 10_000
 SELF = "<self>"
 """The variable in which a method keeps its object, for `super()`."""
 
@@ -64,7 +66,7 @@ def defaults_of(m: Machine, function: Function) -> dict[str, Value]:
 
 def call_function(m: Machine, function: Function, call: Call) -> Value:
     node = function.node
-    if node in m.active or len(m.active) >= _DEEPEST or m.fuel <= 0:
+    if node in m.active or len(m.active) >= _depth_allowed(m):
         return m.unknown(call)
     m.trace.reached.add(key_of(function))
     scope = Scope(function.scope.source, function.scope)
@@ -89,6 +91,13 @@ def call_function(m: Machine, function: Function, call: Call) -> Value:
     m.active.pop()
     m.context, m.sure = context, sure
     return _result(m, scope)
+
+
+def _depth_allowed(m: Machine) -> int:
+    """A program that spent its fuel on setting up still gets its training loop looked at."""
+    if m.fuel > 0:
+        return _DEEPEST
+    return _SHALLOW if m.trace.whole_program and m.fuel > -_RESERVE else 0
 
 
 def _bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from .trace import Trace
 from .values import Attached, Bound, Function, Scope, Value, contents
+from .vocabulary import LOSS_TERM
 
 
 def settle(trace: Trace) -> None:
@@ -78,8 +79,19 @@ def _prove(root: Value) -> None:
         value.attached, value.tracks, value.tensor = Attached.CERTAIN, True, True
         tracking = [parent for parent in value.parents if parent.tracks]
         sources = [parent for parent in tracking if parent.attached] or tracking
+        if len(tracking) > 1:
+            _suspect_terms(value)
         if len(sources) != 1 or value.op in ("part", "read", "layer", "either"):
             return
         if value.op == "loss" and not sources[0].attached:
             return
         value = sources[0]
+
+
+def _suspect_terms(total: Value, depth: int = 6) -> None:
+    """A loss that is added into what is backpropagated most likely has a graph of its own."""
+    for term in total.parents if depth and total.op in ("add", "arithmetic") else ():
+        if term.tracks and term.op and LOSS_TERM.search(f"{term.op} {term.name}"):
+            term.attached = max(term.attached, Attached.LIKELY)
+        elif term.tracks:
+            _suspect_terms(term, depth - 1)

@@ -27,6 +27,7 @@ def repeat(m: Machine, loop: Loop, body: Callable[[Value], Exit]) -> None:
         m.context = context._replace(loops=(*context.loops, loop))
         loop.turns.append(now())
         items = containers.elements(m, loop.iterable, loop)
+        m.fuel -= len(items)
         for item in items:
             loop.over_modules |= any(part.role in ("module", "weights") for part in _parts(item))
             if body(item) in ("break", "return", "raise") and len(items) == 1:
@@ -41,7 +42,9 @@ def repeat(m: Machine, loop: Loop, body: Callable[[Value], Exit]) -> None:
 
 
 def _may_carry(m: Machine, loop: Loop) -> bool:
-    if not (loop.computes and loop.repeats) or loop.site.context.module or m.fuel <= 0:
+    if not (loop.computes and loop.repeats) or loop.site.context.module:
+        return False
+    if m.fuel <= 0 and not m.trace.whole_program:
         return False
     # Each second turn doubles the work inside it, so only the innermost loops get one.
     if sum(len(other.turns) > 1 for other in loop.outer) >= _MOST_NESTED:

@@ -52,7 +52,7 @@ class Machine:
         self.context = Context(scope)
         self.modules: dict[Path, Scope] = {scope.source.path: scope}
         self.fuel = fuel
-        """Statements left. Without any, calls are no longer followed."""
+        """Statements left. Without any, few calls are followed."""
         self.active: list[FunctionNode] = []
         self.grad = True
         self.sure = True

@@ -59,7 +59,7 @@ def openings(source: Source) -> list[Opening]:
         code = text(node)
         if _has(code, _ON_ITS_OWN) or (_has(code, _CACHED) and "Tensor" in code):
             return True
-        if _has(code, _LOOPS) and _may_take_steps(code):
+        if (_has(code, _LOOPS) and _may_take_steps(code)) or _is_one_step(code):
             return True
         if owner is None or node.name not in drivers.DRIVEN:
             return False
@@ -71,6 +71,15 @@ def openings(source: Source) -> list[Opening]:
 
     chosen = [opening for opening in found if is_worth_walking(*opening)]
     return sorted(chosen, key=lambda entry: (entry[1].name not in drivers.DRIVEN, -entry[1].lineno))
+
+
+def is_one_step(source: Source, node: Definition) -> bool:
+    """Whether it trains on one batch, so that whoever calls it does so again and again."""
+    return _is_one_step(_code_of(source, node))
+
+
+def _is_one_step(code: str) -> bool:
+    return ".backward(" in code and ".step(" in code and not _has(code, _LOOPS)
 
 
 def _has(code: str, words: tuple[str, ...]) -> bool:

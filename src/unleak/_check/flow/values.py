@@ -23,6 +23,7 @@ Role = Literal[
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 ANY_KEY = "[*]"
 _MOST_PARTS = 24
+_DEEPEST_STREAM = 5
 
 
 class Attached(IntEnum):
@@ -191,7 +192,9 @@ class Stream(Value):
 
     def __init__(self, sources: list[Value], paired: bool = False) -> None:
         super().__init__()
-        self.sources, self.paired = sources, paired
+        self.sources = [s if getattr(s, "depth", 0) < _DEEPEST_STREAM else Value() for s in sources]
+        self.depth: int = 1 + max(getattr(source, "depth", 0) for source in self.sources)
+        self.paired = paired
         self.others = tuple(sources)
 
 

@@ -49,7 +49,7 @@ TENSOR_METHODS = (
         flatten softmax log_softmax sigmoid tanh relu exp sqrt pow abs square clamp mul div sub
         matmul mm bmm gather expand repeat chunk unbind masked_fill size dim numel long argmax eq
         requires_grad_ add_ mul_ sub_ div_ copy_ lerp_ zero_ new_zeros new_ones new_empty new_full
-        new rsample"""
+        new rsample log cumsum sign narrow index_select split unflatten"""
     )
 ) - {"sample"}
 NEW_VIEW_OF_MODULE = _words(
@@ -79,6 +79,7 @@ MODEL_NAME = re.compile(
 )
 FIXED_MODEL_NAME = re.compile(r"teacher|target|ema|frozen|ref|pretrained", re.I)
 LOSS_NAME = re.compile(r"criteri|^crit$|^loss$|_loss$|^loss_?(f|fn|fct|func|function)$", re.I)
+LOSS_TERM = re.compile(r"loss(?:_(?!weight|scale|coef)|\b)|cross_entropy|kl_div")
 OUTPUT_NAME = re.compile(r"hid|state|loss|logit|out|feat|mem|^[hc]_?\w?$", re.I)
 BATCHES_NAME = re.compile(
     r"loader|batches|(?:^|_)dl(?:_|$)|(?:train|val|valid|test|data)_iter", re.I

@@ -26,7 +26,6 @@ def find_detached_weights(trace: Trace) -> Iterator[Finding]:
                 f"{name} stops learning, because detach_() switches its gradient off for good",
                 [f"{name} is a parameter, and a detached parameter never gets a gradient again."],
                 f"Remove {name}.detach_(). To free an old graph, detach the carried state instead.",
-                holder=name,
             )
 
 
@@ -53,7 +52,6 @@ def find_cut_layers(trace: Trace) -> Iterator[Finding]:
                 f"{quote(site.node)} cuts the graph, so {names} never gets a gradient",
                 [f"The only way from the loss back to {names} leads through this line."],
                 f"Use the tensor itself in place of {quote(site.node)}.",
-                holder=_layer_name(layers[0]),
             )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 from ..._report.model import Severity
@@ -12,6 +13,7 @@ from ..flow.functions import last_name
 from ..flow.graph import ancestors
 from ..flow.trace import Add, Guard, Loop, Site, Trace
 from ..flow.values import Attached, Value
+from ..source import Source
 
 Frequency = Literal["always", "sometimes", "bounded"]
 _LONG_LOOP = 20
@@ -90,14 +92,19 @@ def is_reset_elsewhere(trace: Trace, site: Site, holder: ast.AST) -> bool:
     while isinstance(holder, (ast.Subscript, ast.Call)):
         holder = holder.value if isinstance(holder, ast.Subscript) else holder.func
     name, source = last_name(holder), site.context.scope.source
+    resetters = _resetters(source).get(name, ())
+    return any((str(source.path), line) not in trace.reached for line in resetters)
+
+
+@lru_cache(maxsize=4)
+def _resetters(source: Source) -> dict[str, set[int]]:
+    """For each name, the lines of the functions that empty or replace it."""
+    found: dict[str, set[int]] = {}
     for function in ast.walk(source.tree):
-        if not isinstance(function, ast.FunctionDef) or function.name == "__init__":
-            continue
-        if (str(source.path), function.lineno) not in trace.reached and any(
-            last_name(_reset_by(node)) == name for node in ast.walk(function)
-        ):
-            return True
-    return False
+        if isinstance(function, ast.FunctionDef) and function.name != "__init__":
+            for name in filter(None, map(last_name, map(_reset_by, ast.walk(function)))):
+                found.setdefault(name, set()).add(function.lineno)
+    return found
 
 
 def _reset_by(node: ast.AST) -> ast.AST | None:

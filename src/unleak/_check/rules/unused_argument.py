@@ -43,5 +43,4 @@ def _check(source: Source, function: str, init: ast.FunctionDef) -> Iterator[Fin
                 f"self.{target.attr} is set from {given}, and the argument {wanted} is never used",
                 [f"{function} takes both {wanted} and {given}, and never reads {wanted}."],
                 f"If this is a slip, write self.{target.attr} = {wanted}.",
-                holder=f"self.{target.attr}",
             )
