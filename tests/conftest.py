@@ -64,3 +64,12 @@ def start(tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(command.pid, signal.SIGKILL)
         command.process.wait()
+
+
+@pytest.fixture(scope="session")
+def warm_torch():
+    from warm import WarmTorch
+
+    server = WarmTorch()
+    yield server
+    server.close()
