@@ -9,11 +9,11 @@ from unleak._present import html
 from unleak._present.html.charts import charts
 from unleak._present.html.icicle import trees
 from unleak._present.html.listing import Listings
-from unleak._report.model import Growth, PeakPart, Place, Timeline
+from unleak._report.model import Growth, PeakPart, Place, Projection, Timeline
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
-@given(st.integers(1, 5000), st.randoms(use_true_random=True))
+@given(st.integers(2, 5000), st.randoms(use_true_random=True))
 def test_downsampling_keeps_the_extremes_of_every_counter(count, chance):
     steps = list(range(count))
     low, high, resident = ([chance.randrange(1 << 30) for _ in steps] for _ in range(3))
@@ -32,6 +32,14 @@ def test_growth_outside_the_heap_is_drawn_in_resident_memory():
     report = leaking()
     report.timelines[0].low = [90 * MIB] * 60
     assert charts(report)[0].data["counter"] == "resident"
+
+
+def test_two_leaks_use_up_memory_sooner_than_either():
+    report = leaking()
+    report.findings[1].severity = "error"
+    report.findings[1].projection = Projection("this machine's memory", 16 << 30, 10_600, 1280)
+    assert "in 3,500 steps" in charts(report)[0].outlook
+    assert "<strong>3,500 steps</strong> about 7 minutes" in html.render(report)
 
 
 def test_many_holders_are_folded_without_losing_bytes():

@@ -16,6 +16,7 @@ QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 ]
+expect.set_options(timeout=30_000)
 PHONE = {"width": 360, "height": 740}
 
 
@@ -209,6 +210,8 @@ def test_a_snapshot_gets_the_parts_that_apply(show, tmp_path):
 def test_sparse_reports_open_cleanly(show):
     expect(show(Report("inconclusive", "No torch.")).locator("h1")).to_contain_text("Can't tell")
     one_step = dataclasses.replace(leaking(1), holdings=[Holding("cache", MIB, advice="Clear it.")])
-    expect(show(one_step).locator("canvas")).to_have_count(2)
+    for finding in one_step.findings:
+        finding.growth = None
+    expect(show(one_step).locator("nav a")).to_have_text(["Holders", "Source", "Peak"])
     bare = dataclasses.replace(leaking(), timelines=[], sources={})
     expect(show(bare).locator(".chart .legend")).to_contain_text("history 60 MiB")

@@ -7,10 +7,23 @@ from markdown_it import MarkdownIt
 from page_samples import healthy, leaking, with_text
 
 from unleak._present import markdown
+from unleak._report.model import Edit
 
 
 def test_the_whole_text():
     assert markdown.render(leaking()) == Path(__file__).with_name("leak.md").read_text("utf-8")
+
+
+def test_inserted_lines_stand_above_their_line():
+    report = leaking()
+    report.findings[0].fix.edits = [
+        Edit("train.py", 16, "if ready:", "insert"),
+        Edit("train.py", 16, "    cut()", "insert"),
+    ]
+    assert (
+        "@@ train.py:16 @@\n+ if ready:\n+     cut()\n  return self.head(frames[:, -1])\n```"
+        in markdown.render(report)
+    )
 
 
 def test_secrets_in_the_command_are_hidden():

@@ -8,11 +8,13 @@ import shlex
 
 from .._report.model import Finding, Peak, Report
 from .._report.words import plural, size
+from .diff import fix_rows
 from .messages import printable
 from .phrases import headline, where
 from .terminal_finding import describe_contents, describe_growth
 
-_MOST_IN_FULL, _MOST_FINDINGS, _MOST_EDITS = 3, 10, 8
+_MOST_IN_FULL, _MOST_FINDINGS, _MOST_HOLDERS, _MOST_ROWS = 3, 10, 8, 20
+_SIGNS = {"kept": " ", "removed": "-", "added": "+"}
 _LONGEST_TEXT = 600
 _NAME = r"""[^\\/\s"'`:;,)\]]+"""
 # Other people's homes too: a snapshot or a record may come from another machine.
@@ -56,7 +58,7 @@ def _details(finding: Finding, report: Report) -> list[str]:
     facts = {
         "Grows": _prose(growth or ""),
         "Held by": _code(" > ".join(finding.held_by) or finding.holder or ""),
-        "Also held by": ", ".join(_code(other.holder) for other in finding.also[:_MOST_EDITS]),
+        "Also held by": ", ".join(_code(other.holder) for other in finding.also[:_MOST_HOLDERS]),
         "Largest content": _code("".join(contents)),
         "Evidence": _prose(" ".join(finding.evidence)),
         "Fix": _prose(finding.fix.summary if finding.fix else ""),
@@ -66,18 +68,18 @@ def _details(finding: Finding, report: Report) -> list[str]:
 
 
 def _change(finding: Finding, report: Report) -> str:
-    if not (finding.fix and finding.fix.edits):
+    rows = fix_rows(finding, report)
+    if not rows:
         return _block("python", [finding.source]) if finding.source else ""
-    rows = []
-    for edit in finding.fix.edits[:_MOST_EDITS]:
-        lines = re.split(r"\r\n|\r|\n", report.sources.get(edit.file, ""))
-        before = lines[edit.line - 1].strip() if 0 < edit.line <= len(lines) else None
-        if not before and (edit.file, edit.line) == (finding.file, finding.line):
-            before = finding.source
-        rows.append(f"@@ {where(edit.file, edit.line)} @@")
-        rows += [f"- {before}"] if before and edit.kind == "replace" else []
-        rows += [f"+ {line}" for line in edit.text.splitlines()]
-    return _block("diff", rows)
+    lines = []
+    for index, row in enumerate(rows[:_MOST_ROWS]):
+        line = next((later.line for later in rows[index:] if later.line), None)
+        if (header := f"@@ {where(row.file, line)} @@") not in lines:
+            lines.append(header)
+        lines.append(f"{_SIGNS[row.kind]} {row.text}")
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"@@ and {plural(len(rows) - _MOST_ROWS, 'more line')} @@")
+    return _block("diff", lines)
 
 
 def _peak(peak: Peak) -> str:

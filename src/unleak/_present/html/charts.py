@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._report.model import Finding, Growth, Report, Timeline
 from .. import phrases
+from .outlook import soonest
 
 _MOST_POINTS, _FEWEST_POINTS = 1000, 20
 # For the whole page, so that a job of hundreds of processes still gives a small file.
@@ -36,11 +37,11 @@ class _Sources:
 def charts(report: Report) -> list[Chart]:
     groups: dict[tuple[str, str], _Sources] = defaultdict(_Sources)
     for finding in report.findings:
-        if finding.growth and finding.growth.steps:
+        if finding.growth and len(finding.growth.steps) > 1:
             key = (finding.growth.process, finding.device or "cpu")
             groups[key].growths.append((finding, finding.growth))
     for timeline in report.timelines:
-        if timeline.steps:
+        if len(timeline.steps) > 1:
             groups[timeline.process, timeline.device].timelines.append(timeline)
     series = sum(2 + len(group.timelines) + len(group.growths) for group in groups.values())
     points = max(_FEWEST_POINTS, min(_MOST_POINTS, _MOST_NUMBERS // max(series, 1)))
@@ -69,9 +70,8 @@ def _chart(title: str, sources: _Sources, points: int) -> Chart:
         "lines": [{"label": line.counter, "bytes": _highs(line, steps)} for line in others],
     }
     chart = Chart(title, data, thinned_from=count if points < count else None)
-    projections = [finding.projection for finding, _ in sources.growths if finding.projection]
-    if projections := [projection for projection in projections if projection.unit == "bytes"]:
-        first = min(projections, key=lambda projection: projection.steps)
+    first = soonest(finding for finding, _ in sources.growths)
+    if first and first.unit == "bytes":
         data["projection"] = {"steps": max(first.steps, 1), "capacity": first.capacity}
         chart.outlook = phrases.exhaustion(first)
     data["capacity"] = base.capacity
@@ -110,15 +110,14 @@ def _holders(growths: list[tuple[Finding, Growth]], steps: list[int]) -> list[di
 
 
 def _at(growth: Growth, step: int) -> int:
-    """Interpolated, and nothing before the first measurement."""
-    after = bisect_right(growth.steps, step)
-    if after in (0, len(growth.steps)):
-        return growth.bytes[-1] if after else 0
-    (start, end), (low, high) = (
-        growth.steps[after - 1 : after + 1],
-        growth.bytes[after - 1 : after + 1],
-    )
-    return low + (high - low) * (step - start) // (end - start)
+    """On the line between two measurements. Before the first, the first such line goes back."""
+    after = max(1, bisect_right(growth.steps, step))
+    if after == len(growth.steps):
+        return growth.bytes[-1]
+    start, end = growth.steps[after - 1 : after + 1]
+    low, high = growth.bytes[after - 1 : after + 1]
+    estimate = low + (high - low) * (step - start) // max(end - start, 1)
+    return max(0, min(estimate, low) if step < start else estimate)
 
 
 def _highs(timeline: Timeline, steps: list[int]) -> list[int | None]:

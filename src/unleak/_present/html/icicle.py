@@ -69,7 +69,7 @@ def _owner(part: PeakPart) -> list[str]:
             _base_name(part.place),
             *([function] if function and function != "<module>" else []),
         ]
-    return ["no line of yours"]
+    return []
 
 
 def _line(part: PeakPart) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -12,6 +11,7 @@ from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from ..._report.model import Finding, Report
+from ..diff import source_lines
 from ..messages import printable
 
 _CONTEXT = 2
@@ -54,24 +54,21 @@ class Listing:
 class Listings:
     def __init__(self, report: Report) -> None:
         self.files: dict[str, Listing] = {}
-        self._lines = {
-            file: re.split(r"\r\n|\r|\n", text.lstrip("\ufeff").rstrip())
-            for file, text in report.sources.items()
-        }
+        sources = {file: source_lines(text) for file, text in report.sources.items()}
         self._folded_left = _MOST_FOLDED_LINES
         by_file: dict[str, dict[int, Mark]] = defaultdict(dict)
-        marks = [(key, mark) for key, mark in _marks(report).items() if self.text(*key) is not None]
+        marks = [
+            (key, mark)
+            for key, mark in _marks(report).items()
+            if 0 < key[1] <= len(sources.get(key[0], ()))
+        ]
         for (file, line), mark in marks[:_MOST_MARKED_LINES]:
             by_file[file][line] = mark
         for file, its_marks in by_file.items():
-            stretches = self._stretches(self._lines[file], its_marks)
+            stretches = self._stretches(sources[file], its_marks)
             self.files[file] = Listing(file, f"file{len(self.files)}", its_marks, stretches)
         self.most_at_peak = max((mark.at_peak for _, mark in marks), default=0)
         self.most_per_step = max((mark.per_step for _, mark in marks), default=0)
-
-    def text(self, file: str | None, line: int | None) -> str | None:
-        lines = self._lines.get(file or "", [])
-        return lines[line - 1].strip() if line and 0 < line <= len(lines) else None
 
     def anchor(self, file: str | None, line: int | None) -> str | None:
         listing = self.files.get(file or "")
@@ -101,9 +98,8 @@ def _marks(report: Report) -> dict[tuple[str, int], Mark]:
             marks[finding.file, finding.line].findings.append(finding)
         for edit in finding.fix.edits if finding.fix else ():
             marks.setdefault((edit.file, edit.line), Mark())
-        for holder in finding.also:
-            if holder.place:
-                marks.setdefault((holder.place.file, holder.place.line), Mark())
+        for place in filter(None, [finding.loop, *(holder.place for holder in finding.also)]):
+            marks.setdefault((place.file, place.line), Mark())
         for content in finding.contents:
             if content.origin:
                 mark = marks[content.origin.file, content.origin.line]

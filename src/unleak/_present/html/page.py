@@ -14,6 +14,7 @@ from markupsafe import Markup
 from ..._report import words
 from ..._report.model import Report
 from .. import phrases
+from ..diff import fix_rows
 from ..messages import printable
 from ..terminal_finding import describe_growth
 from .charts import charts
@@ -43,7 +44,9 @@ def render(report: Report) -> str:
         size=words.size, plural=words.plural, growth=describe_growth, prose=_prose
     )
     listings = Listings(report)
-    environment.globals.update(phrases=phrases, highlight=highlight, listings=listings)
+    environment.globals.update(
+        phrases=phrases, fix_rows=fix_rows, highlight=highlight, listings=listings
+    )
     script = f"/*\n{_asset('vendor/uplot/LICENSE')}*/\n" + "\n".join(map(_asset, _SCRIPTS))
     return environment.get_template("page.html").render(
         report=report,

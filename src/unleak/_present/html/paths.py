@@ -31,7 +31,7 @@ class Picture:
 def pictures(report: Report) -> list[Picture]:
     found = [
         Picture(
-            finding.holder or finding.message,
+            finding.holder if finding.holder and finding.held_by else finding.message,
             _links(finding.held_by, finding.holder),
             finding.contents,
             finding.bytes_per_step or finding.bytes,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..._report.model import Outcome, Report
 from ..._report.words import duration, plural, size
+from .outlook import soonest
 
 
 class Tile(NamedTuple):
@@ -27,13 +28,13 @@ def tiles(report: Report) -> list[Tile]:
         )
     elif nodes:
         found.append(Tile("Grows each step", plural(nodes, "node"), "of autograd graph"))
-    if projections := [leak.projection for leak in leaks if leak.projection]:
-        first = min(projections, key=lambda projection: projection.steps)
+    if first := soonest(leaks):
         detail = f"about {duration(first.seconds)}" if first.seconds else first.resource
         found.append(Tile("Runs out in", plural(first.steps, "step"), detail))
     if peak := report.peak.bytes:
+        about = "about " if report.peak.estimated else ""
         step = f", at step {report.peak.step:,}" if report.peak.step else ""
-        found.append(Tile("Peak", size(peak), f"of tensors on {report.peak.device}{step}"))
+        found.append(Tile("Peak", about + size(peak), f"of tensors on {report.peak.device}{step}"))
     if report.steps:
         found.append(Tile("Watched", plural(report.steps, "step"), _ending(report.outcome)))
     return found

@@ -47,7 +47,7 @@ function mainPlot(card, data) {
   }
   // A line far above the bands would flatten them, so it starts switched off.
   const swing = top - Math.min(...bands.at(-1).edge);
-  for (const line of lines) line.show = Math.max(...line.edge) - top < swing;
+  for (const line of lines) line.show = Math.max(...line.edge) - top < Math.max(swing, data.holders.length ? 0 : top);
 
   const legend = card.querySelector(".legend");
   const position = element("strong");
@@ -71,14 +71,15 @@ function mainPlot(card, data) {
   }
 
   function range(_, low, high) {
-    const fromZero = low < high / 2 || low === high;
+    // Only a holder is worth magnifying. Elsewhere that would make noise look like a trend.
+    const fromZero = !data.holders.length || low < high / 2 || low === high;
     card.querySelector(".axis-note").hidden = fromZero;
     const margin = (high - low) / 10;
     return fromZero ? [0, high * 1.06 || 1] : [low - 1.5 * margin, high + margin];
   }
 
   const target = card.querySelector(".plot");
-  const points = { show: data.steps.length === 1 };
+  const points = { show: false };
   const plot = new uPlot(
     {
       width: target.clientWidth, height: target.clientHeight, padding: [8, 16, 0, 0],
