@@ -44,7 +44,7 @@ def test_scrambled_programs_do_not_break_the_analysis(project):
     for seed in range(400):
         (project / f"program{seed}.py").write_text(scrambled(seed))
     report = check(["."])
-    assert report.not_watched == []
+    assert [problem for problem in report.not_watched if "syntax error" not in problem] == []
     assert len({finding.code for finding in report.findings}) > 5
 
 

@@ -88,6 +88,7 @@ def call_builtin(m: Machine, module: Value, call: Call) -> Value:
         return result
     result = m.derive("layer", call.everything)
     result.tensor, result.guessed = True, module.guessed
+    result.name = "" if module.guessed else module.name
     result.bulky = not module.name.endswith("Loss")
     trainable = not m.frozen and not any(p.frozen for p in module.attrs.values())
     if module.has_weights and m.grad and trainable:

@@ -44,7 +44,7 @@ def _leaks(trace: Trace, loop: Loop, chain: Chain) -> bool:
 def _is_state(chain: Chain) -> bool:
     """It is fed back into the model, where a total is only added to."""
     is_sum = all(value.op in ("add", "lerp", "either", "cat") for value in chain.values)
-    return not is_sum or any(value.backward_at for value in chain.values)
+    return not is_sum or any(value.backward_at for value in (*chain.values, *chain.earlier))
 
 
 def _report(trace: Trace, loop: Loop, group: list[Chain], fix: str) -> Finding:
@@ -75,17 +75,24 @@ def _report(trace: Trace, loop: Loop, group: list[Chain], fix: str) -> Finding:
 def _state_fix(trace: Trace, loop: Loop, states: list[Chain]) -> str:
     site = states[0].write.site
     names = listing([quote(chain.write.site.node) for chain in states])
-    if not loop.trains:
-        return f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
     first = quote(site.node)
-    is_tuple = isinstance(states[0].write.value, Container)
-    how = f"tuple(t.detach() for t in {first})" if is_tuple else f"{first}.detach()"
-    fix = f"Detach {names} before each step uses {'them' if states[1:] else 'it'}: {first} = {how}"
-    fix += "." if is_tuple else " (for a tuple, detach each part)."
+    if not loop.differentiates:
+        return f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
+    if not loop.trains:
+        return f"Start each step from a detached copy: {first} = {first}.detach().requires_grad_()."
+    how = f"tuple(t.detach() for t in {first})" if _is_tuple(states[0]) else f"{first}.detach()"
+    fix = f"Detach {names} at the end of each step: {first} = {how}"
+    fix += " (for a tuple, detach each part)." if states[0].guessed else "."
     retained = (b.site for b in trace.backwards if b.retains and loop.covers(b.site.time))
     if backward := next(retained, None):
         fix += f" Then remove retain_graph=True from {line(backward, site)}."
     return f"{fix} If batches are unrelated, reset {names} instead."
+
+
+def _is_tuple(chain: Chain) -> bool:
+    value = chain.write.value
+    from_lstm = value.op == "part" and value.parents[0].name == "LSTM"
+    return isinstance(value, Container) or from_lstm or value.name == "LSTMCell"
 
 
 def _total_fix(loop: Loop, chain: Chain) -> str:
@@ -98,6 +105,6 @@ def _total_fix(loop: Loop, chain: Chain) -> str:
         fix = f"Detach the new {quote(site.node)}, by ending its expression with .detach()."
     else:
         fix = f"Use {with_method(term, 'detach')} here in place of {quote(term)}."
-    if not loop.trains:
+    if not loop.differentiates:
         fix += f" Better still, put `with torch.no_grad():` around {loop_name(loop, site)}."
     return fix

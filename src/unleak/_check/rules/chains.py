@@ -18,6 +18,7 @@ class Chain(NamedTuple):
     write: Write
     values: list[Value]
     """The second turn's values that reach the first turn's."""
+    earlier: list[Value]
     guessed: bool
     """The only link runs through a model that was not seen, which might detach."""
 
@@ -47,7 +48,7 @@ def chains(trace: Trace, loop: Loop) -> Iterator[Chain]:
         if values and not taken.issuperset(values):
             taken.update(values)
             guessed = not any(proven.get(value, 0) >> position & 1 for value in values)
-            yield Chain(slot, loop.writes[slot], values, guessed)
+            yield Chain(slot, loop.writes[slot], values, leaves(first[slot]), guessed)
 
 
 def _spread(trace: Trace, loop: Loop, old: dict[Value, int], guesses: bool) -> dict[Value, int]:

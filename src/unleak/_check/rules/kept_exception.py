@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
@@ -19,7 +20,8 @@ def find(trace: Trace) -> Iterator[Finding]:
             loop := next(steps.lasting_loops(trace, add), None)
         ):
             holder = quote(add.holder)
-            error = quote(culprit(add.site, add.expression or add.holder, _is_exception))
+            error = culprit(add.site, add.expression or add.holder, _is_exception)
+            text = f"repr({error.id})" if isinstance(error, ast.Name) else "traceback.format_exc()"
             yield finding(
                 "kept-exception",
                 "warning",
@@ -29,7 +31,7 @@ def find(trace: Trace) -> Iterator[Finding]:
                     "An exception's traceback holds the local variables of every function it left.",
                     f"Nothing in {loop_name(loop, add.site)} empties {holder}.",
                 ],
-                f"Store text instead: repr({error}), or traceback.format_exc().",
+                f"Store the text, {text}, in place of the exception.",
                 holder=holder,
                 loop=loop,
             )

@@ -56,7 +56,7 @@ def _report(add: Add, loop: Loop, severity: Severity) -> Finding:
         fix = f"Store {with_method(stored, 'detach')}, or .item() if it is one number."
     if stored is not add.expression and add.expression:
         fix = f"Use {with_method(stored, 'detach')} here in place of {quote(stored)}."
-    if not loop.trains:
+    if not loop.differentiates:
         fix = f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
     message = f"{holder} keeps each step's result together with its autograd graph"
     return finding(
