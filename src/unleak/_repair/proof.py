@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._record.events import NODE_BYTES
 from .._report.model import Finding, Remedy, Report
-from .._report.words import NODE_BYTES, size
+from .._report.words import size
 from .gradients import Comparison, Leeway, compare_passes
 from .output import compare_output
 from .trial import Trial

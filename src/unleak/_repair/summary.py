@@ -51,6 +51,9 @@ def _notes(outcome: Outcome) -> Iterator[str]:
         yield _TRUNCATED
     if any(change.action == "reiterate-loader" for r in remedies for change in r.changes):
         yield _REREAD
+    for gap in outcome.after.report.not_watched:
+        if gap not in outcome.before.report.not_watched:
+            yield f"Not watched in the edited run: {gap}."
     if outcome.after.cut_short:
         yield "The proof covers only the steps that --steps allowed."
 

@@ -18,7 +18,10 @@ _NEVER_DECORATED = {"forward", "main", "training_step", "compute_loss"}
 
 def no_grad(site: Site) -> Iterator[Candidate]:
     tree, node = site.tree, site.nodes[0]
-    if not any(_computes(tree, each) for each in site.nodes) or _is_off(tree, node):
+    if not any(_computes(tree, each) for each in site.nodes):
+        return
+    if _is_off(tree, node):
+        yield Candidate([])  # So that the remedy's other changes can still be made.
         return
     function, loops = tree.scope(node), tree.loops(node)
     if isinstance(function, cst.FunctionDef) and not _updates_buffer(tree, node):
