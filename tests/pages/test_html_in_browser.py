@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from unleak._present import html
 from unleak._present.compare import compare
-from unleak._report.model import Holding, Report, Timeline
+from unleak._report.model import Finding, Holding, Report, Timeline
 from unleak._snapshot import diagnose_snapshot
 
 QUIET = [
@@ -205,6 +205,15 @@ def test_a_snapshot_gets_the_parts_that_apply(show, tmp_path):
     expect(page.locator("nav a")).to_have_text(["Memory", "Holders", "Peak"])
     expect(page.locator(".chart .legend")).to_contain_text("reserved")
     expect(page.locator(".icicle")).to_contain_text("line 12")
+
+
+def test_small_holders_are_folded_when_memory_ran_out(show):
+    report = healthy()
+    report.findings = [Finding("memory-limit", "error", "the limit was reached")]
+    report.holdings = [Holding("scores", GIB), Holding("labels", MIB)]
+    page = show(report)
+    expect(page.locator("h1")).to_have_text("Memory ran out")
+    expect(page.locator(".holder code:visible")).to_have_text(["scores"])
 
 
 def test_sparse_reports_open_cleanly(show):

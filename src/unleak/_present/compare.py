@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Literal
 
 from .._record.errors import UnleakError
+from .._record.events import NODE_BYTES
 from .._report.model import Difference, Finding, Report, Severity
-from .._report.words import KIB, MIB, NODE_BYTES, size
+from .._report.words import KIB, MIB, size
 from .phrases import where
 from .terminal_finding import describe_growth
 

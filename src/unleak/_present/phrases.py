@@ -12,8 +12,9 @@ def headline(report: Report) -> str:
     if report.verdict == "leak":
         return "Memory leaks"
     severities = {finding.severity for finding in report.findings}
-    if "error" in severities:
-        return "The run hit an error"
+    if errors := {finding.code for finding in report.findings if finding.severity == "error"}:
+        ran_out = errors & {"out-of-memory", "memory-limit"}
+        return "Memory ran out" if ran_out else "The run hit an error"
     if report.verdict == "inconclusive":
         return "Can't tell whether it leaks"
     return "No leak, but something to fix" if "warning" in severities else "No leak"

@@ -26,6 +26,8 @@ class Picture:
     per_step: bool
     also: list[Holder]
     advice: str | None = None
+    minor: bool = False
+    """Small beside the largest holder, and so folded away."""
 
 
 def pictures(report: Report) -> list[Picture]:
@@ -41,6 +43,7 @@ def pictures(report: Report) -> list[Picture]:
         for finding in report.findings
         if finding.held_by or finding.contents
     ]
+    largest = max((holding.bytes for holding in report.holdings), default=0)
     found += [
         Picture(
             holding.holder + (f" in {holding.process}" if holding.process else ""),
@@ -50,6 +53,7 @@ def pictures(report: Report) -> list[Picture]:
             False,
             [],
             holding.advice,
+            minor=holding.bytes < largest / 20,
         )
         for holding in report.holdings
     ]

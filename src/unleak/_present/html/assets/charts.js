@@ -45,9 +45,9 @@ function mainPlot(card, data) {
     const edge = data.steps.map(() => data.capacity);
     lines.push({ label: "capacity", colour: "error", edge, values: edge });
   }
-  // A line far above the bands would flatten them, so it starts switched off.
+  // A line far from the bands would flatten them, so it starts switched off.
   const swing = top - Math.min(...bands.at(-1).edge);
-  for (const line of lines) line.show = Math.max(...line.edge) - top < Math.max(swing, data.holders.length ? 0 : top);
+  for (const line of lines) line.show = Math.abs(Math.max(...line.edge) - top) < Math.max(swing, data.holders.length ? 0 : top);
 
   const legend = card.querySelector(".legend");
   const position = element("strong");
