@@ -32,8 +32,10 @@ class _Diagnosis:
     remarks: list[str]
 
 
-def diagnose(run: Run) -> Report:
+def diagnose(run: Run, *, at_any_size: bool = False) -> Report:
     processes = processes_of(run)
+    for each in processes:
+        each.at_any_size = at_any_size
     results = [_diagnose_process(each) for each in processes]
     findings = merged([(each.watched, finding) for each in results for finding in each.findings])
     job = run.jobs[0].last(Job) if run.jobs else None
@@ -68,16 +70,17 @@ def _diagnose_process(watched: Watched) -> _Diagnosis:
     leaks = [finding for finding in findings if finding.severity == "error"]
     peak = peak_of(watched, growths)
     wastes = [each for each in findings if each.code in ("unused-graph", "many-graphs")]
-    for waste in wastes:
-        graded(waste, peak.bytes)
+    for finding in wastes:
+        graded(finding, peak.bytes)
     traced = highest_traced(watched)
     # Kept graphs pile up in the peak too, and have their finding already.
     if traced and not wastes and not any(each.nodes_per_step for each in leaks):
-        wastes = list(filter(None, [find_waste(watched, traced)]))
+        waste = find_waste(watched, traced)
+        wastes = [waste] if waste and not (leaks and waste.severity == "note") else []
         findings += wastes
     if ran_out_of_memory(watched) and not leaks:
-        for waste in wastes:
-            waste.severity = "error"
+        for finding in wastes:
+            finding.severity = "error"
     has_carrier = any(caused_the_crash(case) for group in growths.rising for case in group.cases)
     crash = find_crash(watched, has_carrier=has_carrier, has_cause=bool(leaks or wastes))
     findings += [crash] if crash else []

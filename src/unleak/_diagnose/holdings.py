@@ -10,6 +10,13 @@ from .._report.model import Content, Holding
 from .process import Watched
 
 _RNN_TYPES = ("RNN", "GRU", "LSTM")
+_OUTPUTS = "IPython keeps each value that a cell has shown. To release them, run: %reset -f out"
+_RELEASES = {
+    **{("__main__", name): _OUTPUTS for name in ("Out", "_", "__", "___")},
+    ("builtins", "_"): "The prompt keeps the last value that it showed. Show another, such as 0.",
+    ("sys", "last_traceback"): "The last error keeps the variables of each function that it "
+    "passed through. To release them, replace it by running: 1/0",
+}
 
 
 def held_by(path: list[Link]) -> list[str]:
@@ -26,6 +33,13 @@ def held_by(path: list[Link]) -> list[str]:
             is_variable = link.kind == "name" or (link is links[0] and root.kind == "module")
             words.append(link.name if is_variable else piece(link))
     return words
+
+
+def release_advice(path: list[Link]) -> str | None:
+    """For the holders that a notebook or a prompt makes by itself."""
+    if len(path) < 2 or path[0].kind != "module":
+        return None
+    return _RELEASES.get((path[0].name, path[1].name))
 
 
 def content_of(kept: Kept, watched: Watched, scale: float = 1.0) -> Content:
@@ -55,6 +69,7 @@ def holdings_of(watched: Watched) -> list[Holding]:
             watched.label or None,
             held_by(held.path),
             [content_of(kept, watched) for kept in held.contents],
+            release_advice(held.path),
         )
         for held in inventory.holders
         if held.path

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .._record.events import Device, Source
+from .._record.events import NODE_BYTES, Device, Source
 from .._record.job_events import Job, JobEnd
 from .._record.reader import Run
 from .._report.model import Finding, Outcome, Timeline
-from .._report.words import NODE_BYTES
 from .process import Watched
 from .source import Sources
 
@@ -21,7 +20,8 @@ def processes_of(run: Run) -> list[Watched]:
     jobs = {job.host: (job, log.last(JobEnd)) for log in run.jobs if (job := log.last(Job))}
     first = next(iter(jobs.values()), (None, None))
     texts = {each.file: each.text for log in run.processes for each in log.all(Source)}
-    sources = Sources(texts, first[0].cwd if first[0] else None)
+    names = {each.file: each.name for log in run.processes for each in log.all(Source) if each.name}
+    sources = Sources(texts, first[0].cwd if first[0] else None, names)
     processes = [Watched(log, sources, *first) for log in run.processes]
     for each in processes:
         each.job, each.job_end = jobs.get(each.process.host, first)

@@ -25,6 +25,8 @@ class Watched:
     label: str = ""
     share_of_run: float = 1.0
     """How much of the job's time this process was taking steps."""
+    at_any_size: bool = False
+    """Whether a kept tensor is a leak however small, as in a test, whose tensors are all small."""
 
     @cached_property
     def process(self) -> Process:
@@ -95,12 +97,14 @@ class Watched:
 
     def sites_beside(self, site: int | None, kind: str) -> list[Site]:
         """The sites of that kind that fire in the same loop, or in a loop inside it."""
-        loop, stack = self.loop_of(site), self.stack_of(site)
+        loop, top = self.loop_of(site), self.stack_of(site)[:1]
         return [
             other
             for other in self.sites.values()
             if other.kind == kind
-            and (loop in self.sources.loops(other.stack) if loop else other.stack[:1] == stack[:1])
+            and (
+                loop in self.sources.loops(other.stack) if loop else other.stack[: len(top)] == top
+            )
         ]
 
     @cached_property

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from .._record.events import Device
+from .._record.events import NODE_BYTES, Device
 from .._report.model import Finding, Projection
-from .._report.words import NODE_BYTES
 from .process import Watched
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
+from .._record.events import BLOCK_BYTES, Sample
+
 _BLOCKS = 4
 _WARM_UP = 0.1
 _FEWEST_POINTS = 12
@@ -37,3 +39,10 @@ def rise(series: list[tuple[int, int]]) -> Rise | None:
     if min(gains[-2:]) <= 0 or total <= 0 or gains[-1] * 4 * _BLOCKS < total:
         return None
     return Rise(total, sum(gains[-2:]) / max(floors[-1][0] - floors[-3][0], 1))
+
+
+def in_use(sample: Sample) -> int:
+    host = (
+        (sample.resident or 0) if sample.heap is None else sample.heap + BLOCK_BYTES * sample.blocks
+    )
+    return host + sum(device.allocated for device in sample.devices.values())

@@ -47,10 +47,12 @@ class Spot:
 
 
 class Sources:
-    def __init__(self, texts: dict[str, str], cwd: str | None) -> None:
-        self._texts, self._cwd = texts, cwd
+    def __init__(self, texts: dict[str, str], cwd: str | None, names: dict[str, str]) -> None:
+        self._texts, self._cwd, self._names = texts, cwd, names
 
     def name(self, file: str) -> str:
+        if file in self._names:
+            return self._names[file]
         path = PurePath(file)
         inside = self._cwd is not None and path.is_relative_to(self._cwd)
         return path.relative_to(self._cwd or "").as_posix() if inside else file

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from .._record.events import Blind, Failure
-from .._record.holder_events import Census
+from .._record.holder_events import Census, Inventory
 from .._report.model import Finding, Verdict
 from .._report.words import MIB, listing, plural
 from .moments.peak import highest_traced
 from .moments.waste import RISES_AND_FALLS
 from .process import Watched
+from .series import in_use, rise
 
 _FEWEST_STEPS = 5
+_NOTABLE_RISE = MIB
 _NOTABLE_SWING = 16 * MIB
 _CAUSES_OF_A_PEAK = ("long-loop", "unused-graph", "many-graphs", "large-temporary", "dominant-line")
 
@@ -33,8 +35,10 @@ def judge(
         if any(each.code in _CAUSES_OF_A_PEAK and each.severity == "error" for each in findings):
             return "no-leak", "A single step needs too much memory; that is not a leak."
         return "inconclusive", f"Only {steps} ran, and it takes five to tell a leak from warm-up."
-    if any(each.log.all(Blind) and not each.log.all(Census) for each in [busiest]):
-        return "inconclusive", "No census of the holders could be taken."
+    if any(blind.of_holders for blind in busiest.log.all(Blind)):
+        unexplained = rise(busiest.series(in_use))
+        if not busiest.log.all(Census) or (unexplained and unexplained.total > _NOTABLE_RISE):
+            return "inconclusive", "Memory may be growing, but its holders could not all be seen."
     reason = f"No leak in {steps}."
     peak = highest_traced(busiest)
     if peak and peak.whole_step and peak.bytes - peak.at_end > max(_NOTABLE_SWING, peak.bytes / 2):
@@ -45,10 +49,13 @@ def judge(
 def watched_and_not(processes: list[Watched]) -> tuple[list[str], list[str]]:
     active = [each for each in processes if each.samples]
     unseen = [blind.what for each in processes for blind in each.log.all(Blind)]
+    if any(answer.partial for each in processes for answer in each.log.all(Inventory)):
+        unseen.append("part of a very large graph or heap, so the holders' sizes are too low")
     if any(each.log.cut_off and each.job_end for each in processes):
         unseen.append("the last moments, where the record is cut off")
     if not active:
-        return [], list(dict.fromkeys(unseen))
+        began = any(each.sites for each in processes)
+        return ["the first step, which did not finish"] * began, list(dict.fromkeys(unseen))
     trainers = [each for each in active if not each.is_worker] or active
     first = max(trainers, key=lambda each: each.steps)
     loops = {sample.site for sample in first.samples}

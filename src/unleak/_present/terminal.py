@@ -10,8 +10,9 @@ from typing import TextIO
 
 from rich.console import Console
 
+from .._record.events import NODE_BYTES
 from .._report.model import Finding, Holding, Outcome, Peak, PeakPart, Report
-from .._report.words import NODE_BYTES, duration, plural, size
+from .._report.words import duration, plural, size
 from .messages import write_if_possible
 from .terminal_comparison import add_comparison
 from .terminal_finding import add_finding, add_headline, at, describe_contents, describe_growth
@@ -27,13 +28,13 @@ _SUMMARY_COLUMN = 13
 def render(report: Report, width: int = WIDEST) -> str:
     """The report as plain text."""
     page = Page(Console(file=io.StringIO(), width=width, color_system=None))
-    _add_report(page, report)
+    add_report(page, report)
     return page.text()
 
 
 def show(report: Report, stream: TextIO) -> None:
     """Print the report, in colour where `stream` takes it."""
-    _print(stream, lambda page: _add_report(page, report))
+    _print(stream, lambda page: add_report(page, report))
 
 
 def announce(finding: Finding, stream: TextIO) -> None:
@@ -62,13 +63,13 @@ def _print(stream: TextIO | None, add: Callable[[Page], None]) -> None:
     write_if_possible(stream, ("\n" if console.is_terminal else "") + page.text())
 
 
-def _add_report(page: Page, report: Report) -> None:
+def add_report(page: Page, report: Report) -> None:
     for finding in report.findings:
         add_finding(page, finding)
     if report.peak.bytes:
         _add_peak(page, report.peak)
     if report.holdings:
-        _add_holdings(page, report.holdings)
+        add_holdings(page, report.holdings)
     _add_summary(page, report)
     add_comparison(page, report.comparison)
 
@@ -92,7 +93,7 @@ def _describe_part(part: PeakPart) -> str:
     return f"{text} ({at(part.place)})" if part.place else text
 
 
-def _add_holdings(page: Page, holdings: list[Holding]) -> None:
+def add_holdings(page: Page, holdings: list[Holding]) -> None:
     page.heading("holders", "bold", "largest first")
     worth_a_row = max(map(_weight, holdings)) * _SMALLEST_SHARE
     shown = [holding for holding in holdings if _weight(holding) >= worth_a_row][:_MOST_HOLDINGS]

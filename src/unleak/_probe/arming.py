@@ -17,7 +17,7 @@ from .._record import control
 from .._record.events import Process, Role
 from .._record.holder_events import Census
 from .._record.writer import SUFFIX, RecordWriter
-from . import devices, endings, internals
+from . import devices, endings, internals, scout
 from .frames import reraise_without_probe
 from .session import Session
 
@@ -75,6 +75,7 @@ def arm() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_parent=_count_fork, after_in_child=_restart_in_child)
     _finish_with_multiprocessing()
+    scout.start_if_needed()
 
 
 def _start(*, at_once: bool) -> None:

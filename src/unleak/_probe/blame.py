@@ -109,7 +109,10 @@ class CycleWatch(Watch):
 
 
 class LineTracer:
-    """Uses `sys.settrace`, or `sys.setprofile` where a debugger or a coverage tool has that."""
+    """Uses `sys.settrace`, or `sys.setprofile` where a debugger or a coverage tool has that.
+
+    A thread has one of each, so nested watches share them.
+    """
 
     def __init__(self, fail: Callable[[Exception], None]) -> None:
         self.watches: list[Watch] = []
@@ -120,17 +123,20 @@ class LineTracer:
 
     def attach(self, frame: FrameType) -> bool:
         """Start on this thread, if not yet started. False if another tool has both hooks."""
-        if sys.gettrace() == self._on_call or sys.getprofile() == self._on_profile:
-            return True
-        if sys.gettrace() is None:
+        if sys.gettrace() is _on_call or sys.getprofile() is _on_profile:
+            if threading.get_ident() in self._running:
+                return True
+        elif sys.gettrace() is None:
             for each in outward(frame):
                 if is_user_file(each.f_code.co_filename):
-                    each.f_trace = self._on_line
-            sys.settrace(self._on_call)
+                    each.f_trace = _on_line
+            sys.settrace(_on_call)
         elif sys.getprofile() is None:
-            sys.setprofile(self._on_profile)
+            sys.setprofile(_on_profile)
         else:
             return False
+        if self not in _tracers:
+            _tracers.append(self)
         self._running[threading.get_ident()] = []
         self.look(frame, frame)
         return True
@@ -138,12 +144,16 @@ class LineTracer:
     def detach(self, frame: FrameType | None) -> None:
         if self._running.pop(threading.get_ident(), None) is None:
             return
-        if sys.getprofile() == self._on_profile:
+        if not self._running:
+            _tracers.remove(self)
+        if any(threading.get_ident() in each._running for each in _tracers):
+            return
+        if sys.getprofile() is _on_profile:
             sys.setprofile(None)
-        if sys.gettrace() == self._on_call:
+        if sys.gettrace() is _on_call:
             sys.settrace(None)
             for each in outward(frame):
-                if each.f_trace == self._on_line:
+                if each.f_trace is _on_line:
                     each.f_trace = None
                     if sys.version_info < (3, 11) and local_values(each):
                         each.f_locals.clear()  # Tracing left a snapshot of the variables.
@@ -160,36 +170,42 @@ class LineTracer:
         if stack is not None:
             self._running[thread] = user_stack(next_frame)
 
-    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        if self.watches and is_user_file(frame.f_code.co_filename):
-            self._safely_look(frame.f_back or frame, frame)
-            return self._on_line
-        return None
 
-    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
-        if self.watches:
-            self._safely_look(frame, frame.f_back if event == "return" else frame)
-        return None
+_tracers: list[LineTracer] = []
 
-    def _on_profile(self, frame: FrameType, event: str, argument: object) -> None:
-        """Calls pin a gain to its line. An assignment shows only at the next call, too late."""
-        if self.watches and is_user_file(frame.f_code.co_filename):
-            running = self._running.get(threading.get_ident())
-            if running and running[-1].line != frame.f_lineno:
-                self._running[threading.get_ident()] = []
-            self._safely_look(frame, frame)
 
-    def _safely_look(self, frame: FrameType, next_frame: FrameType | None) -> None:
-        try:
+def _on_call(frame: FrameType, event: str, argument: object) -> Any:
+    if is_user_file(frame.f_code.co_filename) and _safely_look(frame.f_back or frame, frame):
+        return _on_line
+    return None
+
+
+def _on_line(frame: FrameType, event: str, argument: object) -> Any:
+    _safely_look(frame, frame.f_back if event == "return" else frame)
+    return None
+
+
+def _on_profile(frame: FrameType, event: str, argument: object) -> None:
+    """Only a gain within a built-in call, such as `append`, can be pinned to its line."""
+    if is_user_file(frame.f_code.co_filename):
+        _safely_look(frame, frame if event == "c_call" else None)
+
+
+def _safely_look(frame: FrameType, next_frame: FrameType | None) -> bool:
+    """False if no suspect is being watched."""
+    try:
+        watching = [tracer for tracer in _tracers if tracer.watches]
+        for tracer in watching:
             try:
-                if not self.is_paused and not internals.in_transform():
-                    self.look(frame, next_frame)
+                if not tracer.is_paused and not internals.in_transform():
+                    tracer.look(frame, next_frame)
             except Exception as error:
-                self._fail(error)
-        except BaseException as error:
-            reraise_without_probe(error)
-            raise
+                tracer._fail(error)
+    except BaseException as error:
+        reraise_without_probe(error)
+        raise
+    return bool(watching)
 
 
-for _callback in (LineTracer._on_call, LineTracer._on_line, LineTracer._on_profile):
+for _callback in (_on_call, _on_line, _on_profile):
     internals.hide_from_compiler(_callback)

@@ -14,13 +14,14 @@ from .._record.events import Crash
 from .._record.holder_events import Inventory
 from .._record.paths import expression
 from . import internals
-from .census.graphs import reaches, top_node, top_number
+from .census.graphs import reaches, top_edge, top_node
 from .census.inventory import largest_holders
 from .census.survey import Result, Survey
 from .frames import is_user_file, place
 from .investigation import Investigation
 from .steps import Clock
 
+_SECONDS_AT_THE_END = 3.0
 _UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 _UNITS |= {"KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 _REQUEST = re.compile(r"(?:ried|nable) to allocate ([\d.]+) ?(bytes|[KMG]i?B)")
@@ -36,8 +37,11 @@ def take_inventory(
 ) -> Inventory:
     order = investigation.order(frame, finished)
     order.memory = None
-    holders = investigation.runner.run(order, largest_holders)
-    return Inventory(reason, order.step, holders=holders or [])
+    if reason != "asked":
+        order.seconds = _SECONDS_AT_THE_END
+    answer = investigation.runner.run(order, lambda it: (largest_holders(it), it.tree.cut_short))
+    holders, partial = answer or ([], True)
+    return Inventory(reason, order.step, holders=holders, partial=partial)
 
 
 def explain_crash(
@@ -135,7 +139,7 @@ def _old_graphs_in(survey: Survey, losses: list[Any]) -> tuple[Result, list[str]
         for branch in [each for each in survey.tree.branches if each.key in tops][:64]
         if any(reaches(node, tops[branch.key or 0], survey.allowance) for node in nodes)
     ]
-    stale = [each for each in used if top_number(each.thing) == tops[each.key or 0]]
+    stale = [each for each in used if top_edge(each.thing) == tops[each.key or 0]]
     names = [expression(each.links()) for each in stale]
     result, keys = survey.compare(), {each.key for each in used}
     result.findings = [f for f in result.findings if f.kind == "chain" and f.key in keys]

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+import torch._guards
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .frames import local_value
@@ -24,6 +25,7 @@ _saved_names: dict[type, list[str]] = {}
 FORWARD_TAP = (_Module, "_compiled_call_impl")
 LOADER_TAP = (torch.utils.data.dataloader._BaseDataLoaderIter, "_profile_name")
 FETCH_TAP = (torch.utils.data._utils.fetch._BaseDatasetFetcher, "auto_collation")
+COMPILED_TAP = (torch._guards.TracingContext, "try_get")
 BACKWARD_TAP = (_autograd, "_tensor_or_tensors_to_tuple")
 CALL_CODE = _Module._call_impl.__code__
 WRAPPED_CALL_CODE = _Module._wrapped_call_impl.__code__
@@ -35,7 +37,7 @@ next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
 is_dynamo_tracing: Callable[[], bool] = torch.compiler.is_dynamo_compiling
 
 
-class Mode(TorchDispatchMode):
+class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """A dispatch mode that leaves torch.compile and higher-order operators alone."""
 
     supports_higher_order_operators = True
@@ -133,6 +135,11 @@ def losses_of_backward(frame: FrameType) -> list[Any]:
     found = (local_value(frame, name) for name in ("tensors", "outputs"))
     losses = next((each for each in found if type(each) is tuple), ())
     return [each for each in losses if isinstance(each, torch.Tensor)]
+
+
+def compiled_function(frame: FrameType) -> Any:
+    """What `frame` runs, if it is the wrapper that `torch.compile` returns. Otherwise None."""
+    return local_value(frame, "fn") if frame.f_code.co_name == "compile_wrapper" else None
 
 
 def batches_yielded(iterator: object) -> int:

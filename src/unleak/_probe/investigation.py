@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
 from types import FrameType
 
-from .._record.events import Blind
+from .._record.events import NODE_BYTES, Blind
 from .._record.holder_events import Census
 from .census import roots
 from .census.runner import CensusRunner
@@ -22,12 +23,17 @@ _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
 _MOST_LOOPS = 8
-_NODE_BYTES = 570
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
 _NOTABLE_SHARE = 0.25
 _RESIDENT_NOISE = 16 << 20
 _HEAP_NOISE = 1 << 20
+
+
+def _cpu_seconds() -> float:
+    """Not the wall clock, so that a busy machine is looked at as closely as an idle one."""
+    times = os.times()
+    return time.thread_time() + times.children_user + times.children_system
 
 
 class Investigation:
@@ -86,13 +92,17 @@ class Investigation:
     def record_census(self, result: Result, loop: LoopSchedule | None, site: Site | None) -> int:
         self._censuses += 1
         loop = loop or self._latest
-        census = Census(self._censuses, self._clock.step, site and site.id, self._clock.turns())
+        census = Census(
+            self._censuses, self._clock.step, site.id if site else None, self._clock.turns()
+        )
         census.since, census.deep = loop.census_id if loop else None, result.deep
         census.storage_bytes = result.storage_bytes
         census.largest_objects, census.largest_objects_bytes = result.largest_objects
         self._write(census)
         if result.cut_short:
-            self._write(Blind("part of a very large heap or graph, where a census ran out of time"))
+            self._write(
+                Blind("part of a very large heap or graph, where a census ran out of time", True)
+            )
         return census.id
 
     def _add_loop(self, site: Site) -> LoopSchedule:
@@ -121,9 +131,9 @@ class Investigation:
         else:
             due = not in_worker and loop.is_routine() and self._can_afford(_ROUTINE_BUDGET)
         if due:
-            started = time.perf_counter()
+            started = _cpu_seconds()
             self._take_census(loop, site, frame, pressure, risen)
-            self._census_seconds += time.perf_counter() - started
+            self._census_seconds += _cpu_seconds() - started
 
     def _take_census(
         self, loop: LoopSchedule, site: Site, frame: FrameType, pressure: int, risen: bool
@@ -142,7 +152,7 @@ class Investigation:
         puzzled = risen and (result.unexplained or loop.memory is None)
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
-        loop.expect(sum(max(g.bytes + g.nodes * _NODE_BYTES + g.python_bytes, 0) for g in gains))
+        loop.expect(sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains))
         loop.note_census(
             pressure, risen=risen, new=new, open_question=unconfirmed or puzzled or bool(paths)
         )

@@ -20,7 +20,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_DEADLINE_SECONDS = 20
+_DEADLINE_SECONDS = 45
 
 
 class ForkRefused(Exception):
@@ -37,7 +37,7 @@ def in_child(work: Callable[[], T]) -> T:
     with _child_signal_hidden():
         pid, pipe = _fork(work)
         try:
-            answer = _read_until_deadline(pipe)
+            answer = _read_until_deadline(pipe, pid)
         finally:
             os.close(pipe)
             with contextlib.suppress(ChildProcessError, ProcessLookupError):
@@ -93,14 +93,24 @@ def _be_the_child(work: Callable[[], object], pipe: int) -> None:
         view = view[os.write(pipe, view) :]
 
 
-def _read_until_deadline(pipe: int) -> Any:
+def _is_blocked(pid: int) -> bool:
+    """A census never waits for anything, so a sleeping child has met a lock that nobody holds."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].split()[0] == b"S"
+    except (OSError, IndexError):
+        return False
+
+
+def _read_until_deadline(pipe: int, pid: int) -> Any:
     deadline = time.monotonic() + _DEADLINE_SECONDS
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
     data = bytearray()
     while len(data) < 8 or len(data) < 8 + int.from_bytes(data[:8], "little"):
-        if not poller.poll(max(deadline - time.monotonic(), 0) * 1000):
-            raise CensusLost("it took too long")
+        while not poller.poll(1000):
+            if time.monotonic() > deadline or (_is_blocked(pid) and not poller.poll(0)):
+                raise CensusLost("it took too long")
         chunk = os.read(pipe, 1 << 16)
         if not chunk:
             raise CensusLost("its process died")

@@ -6,14 +6,13 @@ import sys
 import time
 from collections.abc import Callable
 
-from .._record.events import Device, Sample
+from .._record.events import BLOCK_BYTES, Device, Sample
 from . import counters, devices, internals
 
 # Every one of the first steps is read and written. Later a row covers a 64th of the run so far.
-_DENSE_STEPS = 256
+_DENSE_STEPS = 128
 _ROWS_TO_DOUBLE = 64
 _TIME_SHARE = 1 / 400
-_BYTES_PER_BLOCK = 64
 
 
 class Sampler:
@@ -58,7 +57,8 @@ class Sampler:
         if sample.heap is None:
             pressure += sample.resident or sample.resident_peak or 0
         else:
-            pressure += sample.heap + sample.blocks * _BYTES_PER_BLOCK
+            pressure += sample.heap + sample.blocks * BLOCK_BYTES
+        pressure += sample.private or 0
         self._row = _merged(self._row, sample)
         return pressure
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 
 _FIRST_GAP = 3
@@ -58,6 +59,10 @@ class LoopSchedule:
 
     def has_risen(self, least: int = 0) -> bool:
         """By more than the suspects so far explain."""
+        if not self.censuses and len(self._readings) > 2:
+            pairs = itertools.pairwise(self._readings)
+            if all(later - earlier > least / 2 > 0 for earlier, later in pairs):
+                return True
         if self._base is None or self.turns < self._last_turn + _FIRST_GAP:
             return False
         expected = 1.5 * self._explained_rate * (self.turns - self._base_turn)

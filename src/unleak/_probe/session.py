@@ -48,6 +48,10 @@ class Session:
         self._is_on = True
         taps.listen(self._on_event)
 
+    def end_call(self, frame: FrameType) -> None:
+        """End a step of this session alone, whose steps are calls of one function."""
+        self._on_event("call", frame, None)
+
     def finish(self, error: BaseException | None = None) -> None:
         """Write what is still unwritten, explain `error` if it ended the run, and switch off."""
         with self.guarded(wait=True) as entered:
@@ -68,8 +72,7 @@ class Session:
         lines.watches = []
         lines.detach(sys._getframe())
         self.investigation.tracer.abandon()
-        mode.tidy()
-        if mode.is_idle():
+        if mode.tidy():
             taps.stop_listening(self._on_event)
 
     def fail(self, error: Exception) -> None:
@@ -223,8 +226,10 @@ def _is_the_programs(error: Exception) -> bool:
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
     codes = {id(getattr(handler, "__code__", None)) for handler in handlers}
     return any(
-        id(frame.f_code) in codes - {id(None)}
-        and not frame.f_globals["__name__"].startswith("unleak")
+        (
+            id(frame.f_code) in codes - {id(None)}
+            and not frame.f_globals["__name__"].startswith("unleak")
+        )
         or is_user_file(frame.f_code.co_filename)
         for frame, _ in traceback.walk_tb(error.__traceback__)
     )

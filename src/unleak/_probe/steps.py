@@ -47,6 +47,8 @@ class Clock:
         """Steps finished so far."""
         self.sites: list[Site] = []
         self.step_has_work = False
+        self.pacer: SiteKind | None = None
+        """Once set, each site of this kind ends a step, and no other does."""
         self._by_offsets: dict[tuple[int, ...], Site] = {}
         self._by_positions: dict[tuple[object, ...], Site] = {}
         self._new_loader: Site | None = None
@@ -62,6 +64,8 @@ class Clock:
 
     def fire(self, site: Site, subject: object) -> bool:
         """Count one call. True if it ends a step and begins the next."""
+        if self.pacer is not None or site.kind == "manual":
+            return self._fire_paced(site)
         repeats = site.last_step == self.step
         site.calls_in_step = site.calls_in_step + 1 if repeats else 1
         if site.inner:
@@ -79,7 +83,8 @@ class Clock:
             site.turns += 1
             ends = repeats
         if site.kind == "forward":
-            site.module = weakref.ref(subject)
+            if site.module() is not subject and type(subject).__weakrefoffset__:
+                site.module = weakref.ref(subject)
         elif site.kind in ("loader", "backward"):
             self._find_inner_sites(site)
         if ends:
@@ -91,6 +96,14 @@ class Clock:
 
     def turns(self) -> dict[str, int]:
         return {str(site.id): site.turns for site in self.sites if site.turns}
+
+    def _fire_paced(self, site: Site) -> bool:
+        self.pacer = self.pacer or site.kind
+        ends = site.kind == self.pacer
+        site.turns += 1
+        self.step += ends
+        site.last_step, self.step_has_work = self.step, False
+        return ends
 
     def _is_next_layer(self, site: Site, module: object) -> bool:
         """`for layer in layers: x = layer(x)` calls one site with one module after another."""
@@ -127,9 +140,10 @@ class Clock:
         if any(other.kind == "backward" for other in self.sites):
             return False
         own = [(code, at) for code, at in site.stack if is_user_file(code.co_filename)]
-        *outer, innermost = loops.enclosing(own) or [None]
-        if innermost is None or not outer or "backward" in innermost.names:
+        around = loops.enclosing(own)
+        if len(around) < 2 or "backward" in around[-1].names:
             return False
+        *outer, innermost = around
         codes = [code for code, _ in own]
         between = codes[codes.index(outer[-1].code) + 1 : codes.index(innermost.code) + 1]
         below = codes[codes.index(innermost.code) + 1 :]

@@ -79,7 +79,7 @@ class Suspects:
         return new
 
     def needs_confirming(self, findings: list[Finding], steps: int) -> bool:
-        """Small and plain growth is measured a few times; serious growth for as long as it lasts."""
+        """Small, plain growth is measured twice; serious growth for as long as it lasts."""
         for finding in findings:
             if (case := self._cases.get(finding.key)) is not None:
                 gain = finding.gain

@@ -45,31 +45,39 @@ def announce(event: str, frame: FrameType, subject: object) -> None:
         listener(event, frame, subject)
 
 
+def mark_step() -> None:
+    """For `unleak.step()`, whose caller's line is the site."""
+    if not is_dynamo_tracing() and _listeners:
+        announce("manual", sys._getframe(2), None)
+
+
 def _tap(event: Event, subject: object) -> None:
     announce(event, sys._getframe(2), subject)
 
 
-def _tap_forward(module: object) -> None:
-    call = sys._getframe(2)
-    caller = frame = call.f_back
-    if caller is None or id(caller.f_code) in _nested or call.f_code is not WRAPPED_CALL_CODE:
-        return
-    while frame is not None:
+def _announce_if_outermost(caller: FrameType | None, module: object) -> None:
+    frame = caller
+    while frame is not None and caller is not None:
         if frame.f_code is CALL_CODE:
             if caller.f_code.co_name == "forward" and len(_nested) < 10_000:
                 _nested[id(caller.f_code)] = caller.f_code
             return
         frame = frame.f_back
-    announce("forward", caller, module)
+    if caller is not None:
+        announce("forward", caller, module)
 
 
 class _ForwardTap:
     """Stands for the class attribute None that `Module.__call__` reads first."""
 
     def __get__(self, module: object, owner: object = None) -> None:
-        if not is_dynamo_tracing() and module is not None:
+        if is_dynamo_tracing() or module is None:
+            return
+        call = sys._getframe(1)
+        caller = call.f_back
+        if caller and id(caller.f_code) not in _nested and call.f_code is WRAPPED_CALL_CODE:
             try:
-                _tap_forward(module)
+                _announce_if_outermost(caller, module)
             except BaseException as error:
                 reraise_without_probe(error)
                 raise
@@ -94,6 +102,24 @@ class _AttributeTap:
 
     def __set__(self, instance: object, value: object) -> None:
         vars(instance)[self._name] = value
+
+
+class _CompiledTap:
+    """A compiled function calls no module, so its own call stands for the forward call."""
+
+    def __init__(self, original: object) -> None:
+        self._original = original
+
+    def __get__(self, instance: object, owner: object = None) -> object:
+        if not is_dynamo_tracing():
+            wrapper = sys._getframe(1)
+            try:
+                if callable(function := internals.compiled_function(wrapper)):
+                    _announce_if_outermost(wrapper.f_back, function)
+            except BaseException as error:
+                reraise_without_probe(error)
+                raise
+        return self._original
 
 
 class _DetachTap:
@@ -131,6 +157,7 @@ def _after_optimizer_step(optimizer: object, args: object, kwargs: object) -> No
 def _install() -> None:
     for function in (_ForwardTap.__get__, _DetachTap.__get__, _after_optimizer_step, announce):
         internals.hide_from_compiler(function)
+    internals.hide_from_compiler(_CompiledTap.__get__)
     _replace(*internals.FORWARD_TAP, _ForwardTap())
     _replace(*internals.LOADER_TAP, _AttributeTap(internals.LOADER_TAP[1], "__next__", "loader"))
     _replace(*internals.FETCH_TAP, _AttributeTap(internals.FETCH_TAP[1], "fetch", "fetch"))
@@ -138,6 +165,7 @@ def _install() -> None:
     _replace(
         torch.inference_mode, "__enter__", _before("inference", torch.inference_mode.__enter__)
     )
+    _replace(*internals.COMPILED_TAP, _CompiledTap(getattr(*internals.COMPILED_TAP)))
     _replace(torch.nn.Parameter, "detach_", _DetachTap())
     # Not the public removal: it changes the dictionary of hooks that torch may be iterating.
     handle = register_optimizer_step_post_hook(_after_optimizer_step)

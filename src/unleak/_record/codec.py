@@ -18,7 +18,7 @@ _LARGEST_INTEGER = 1 << 64
 def encode(value: Any, *, compact: bool = False) -> Any:
     """Plain lists and dicts for `value`. `compact` leaves out fields that hold their default."""
     if dataclasses.is_dataclass(value):
-        defaults = _defaults(type(value)) if compact else {}
+        defaults = _defaults(typing.cast(Any, type(value))) if compact else {}
         return {
             name: encode(item, compact=compact)
             for name, item in vars(value).items()

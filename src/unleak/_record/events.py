@@ -5,7 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-SiteKind = Literal["forward", "backward", "optimizer", "loader", "fetch", "loop", "manual"]
+# What one of Python's small blocks and one autograd node take, as measured on torch 2.13.
+BLOCK_BYTES = 64
+NODE_BYTES = 570
+
+SiteKind = Literal["forward", "backward", "optimizer", "loader", "fetch", "loop", "manual", "call"]
 
 
 @dataclass
@@ -53,6 +57,8 @@ class Source:
 
     file: str
     text: str
+    name: str | None = None
+    """What the user calls it, where that is not its path: `In[3]` for a notebook's cell."""
 
 
 @dataclass
@@ -104,6 +110,8 @@ class Blind:
     """Something the probe could not see."""
 
     what: str
+    of_holders: bool = False
+    """A holder of memory may have been missed for it."""
 
 
 @dataclass

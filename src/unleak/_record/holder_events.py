@@ -176,3 +176,4 @@ class Inventory:
     step: int
     token: str | None = None
     holders: list[Held] = field(default_factory=list)
+    partial: bool = False

@@ -21,6 +21,11 @@ def typeable(path: Sequence[Link]) -> list[Link]:
     links = list(path)
     while links and links[-1].kind == "inside":
         links.pop()
+    if links[1:] and links[0].kind == "frame" and not links[0].defined and links[1].name == "self":
+        # A library's `self` means nothing to the user; its type does.
+        mine = next((at for at, link in enumerate(links[2:-1], 2) if link.user_type), 1)
+        first = links[mine].name if links[mine].kind == "attribute" else links[mine].type
+        links = [Link("name", first, links[mine].type), *links[mine + 1 :]]
     if links and (links[0].kind in ("frame", "native") or links[0].name == "__main__"):
         links = links[1:]
     hidden = [at for at, link in enumerate(links) if link.kind == "inside"]

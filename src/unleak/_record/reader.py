@@ -17,6 +17,9 @@ from .writer import FORMAT, JOB_FILE, SUFFIX
 
 E = TypeVar("E")
 LARGEST_FILE = 256 << 20
+_MANY_RANKS = 64
+_THINNING = 8
+_SAMPLE, _TREND = b'{"event":"Sample"', b'{"event":"Trend"'
 _EVENTS: dict[str, Any] = {
     name: kind
     for module in (events, holder_events, job_events, trace_events)
@@ -96,11 +99,21 @@ class _FileReader:
         except OSError as error:
             raise UnleakError(f"cannot read {self._path}: {error.strerror}") from None
         self.log.cut_off = bool(rest)
+        rows_left = sum(line.startswith(_SAMPLE) for line in whole)
+        skips = False
         for line in whole:
             self._offset += len(line) + 1
-            if line.strip():
-                self._lines += 1
+            self._lines += bool(line.strip())
+            if line.startswith(_SAMPLE):
+                rows_left -= 1
+                skips = rows_left > 2 and bool(rows_left % _THINNING) and self._is_one_of_many()
+            if line.strip() and not (skips and line.startswith((_SAMPLE, _TREND))):
                 self._take(line)
+
+    def _is_one_of_many(self) -> bool:
+        """Most of a record is rows of counters. Of a large job's, only some are read."""
+        role = self.log.last(events.Role)
+        return role is not None and bool(role.rank) and (role.world_size or 0) > _MANY_RANKS
 
     def _take(self, line: bytes) -> None:
         try:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-# Measured on torch 2.13: what one autograd node takes from the heap.
-NODE_BYTES = 570
 
 
 def size(count: float) -> str:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 torch.manual_seed(0)
-@functools.lru_cache(maxsize=None)  # error unbounded-cache normalized 262144
+@functools.cache  # error unbounded-cache normalized 262144
 def normalized(batch):
     return batch / batch.norm()
 

@@ -6,10 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..._record.events import Frame
+from ..._record.events import NODE_BYTES, Frame
 from ..._record.holder_events import Blame, Cleared, Gain, Link, Suspect, Trend
 from ..._record.paths import expression, typeable
-from ..._report.words import NODE_BYTES
 from ..process import Watched
 
 
@@ -157,6 +156,12 @@ class Case:
             return before * unbroken + self.per_unit.total * (size - unbroken)
         total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes
         return max(total + self.per_unit.total * (size - gain.total_size), 0)
+
+    def kept_by(self, step: int) -> float:
+        earlier = [each for each in self.trends if each.step <= step]
+        if earlier:
+            return 0 if earlier[-1].gone else self.kept_at(earlier[-1].size)
+        return self.rate.total * max(step - self.first_step + 1, 0)
 
     @property
     def kept(self) -> float:

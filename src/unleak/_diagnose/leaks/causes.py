@@ -181,7 +181,8 @@ def _kept_exception(group: Group) -> Cause | None:
         return None
     return Cause(
         "kept-exception",
-        f"{group.lead.holder} keeps exceptions, and each keeps the variables of the call that failed",
+        f"{group.lead.holder} keeps exceptions, and each keeps the variables of the call that "
+        "failed",
         "Store the text, as str(error) or traceback.format_exc(), in place of the exception.",
         at_any_size=group.has_graph,
     )
@@ -270,9 +271,15 @@ def _growing_container(group: Group) -> Cause:
         f"{lead.name or 'it'} once you have used it."
     )
     if lead.path[-1].kind == "default":
-        fix = f"A default argument is made once and shared by all calls. Pass {lead.name} in, or keep only its last entry."
+        fix = (
+            f"A default argument is made once and shared by all calls. Pass {lead.name} in, or "
+            "keep only its last entry."
+        )
     elif lead.path[-1].type.lower().endswith("dict"):
-        fix = f"Remove entries from {lead.name or 'it'} once you have used them, or give it a size limit."
+        fix = (
+            f"Remove entries from {lead.name or 'it'} once you have used them, or give it a size "
+            "limit."
+        )
     if group.rate.bytes * 4 < group.rate.python:
         what = "images" if "image" in group.traits else "plain Python objects"
         return Cause("python-objects", f"{what} pile up in {lead.holder}", fix, at_any_size=False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import enum
 
-from ..._record.events import Crash, Sample
+from ..._record.events import Crash
 from ..._record.holder_events import Trend
-from ..series import rise
+from ..series import in_use, rise
 from .cases import Case
 from .stores import extends_itself
 
@@ -89,7 +89,9 @@ def _has_slowed(case: Case, trend: Trend) -> bool:
 def _fills_the_run(case: Case, trend: Trend) -> bool:
     watched = case.watched
     share = (trend.last_gain_step - case.first_step) / max(watched.steps, 1)
-    if share >= _MOST_OF_THE_RUN:
+    # Many quick turns that prepare data are not most of a run.
+    after = watched.seconds_since(trend.last_gain_step)
+    if share >= _MOST_OF_THE_RUN and after * 0.25 <= watched.seconds_since(0) - after:
         return True
     never_meant = bool(case.rate.nodes) or case.holds_hooks
     to_the_end = watched.steps - trend.last_gain_step <= max(
@@ -110,15 +112,10 @@ def _by_censuses(case: Case) -> Course:
     if len(growing) < 2 and not any(gain.traced_bytes and gain.size > 1 for gain in growing):
         return Course.UNPROVEN
     last = watched.censuses[growing[-1].census]
-    counters = rise(watched.series(_in_use))
+    counters = rise(watched.series(in_use))
     if counters is not None and counters.rate > case.rate.total / 4:
         return Course.RISING
     is_latest = all(
         each.id <= last.id or each.site != last.site for each in watched.censuses.values()
     )
     return Course.RISING if is_latest and last.step > 0.8 * watched.steps else Course.LEVELLED
-
-
-def _in_use(sample: Sample) -> int:
-    host = (sample.resident or 0) if sample.heap is None else sample.heap + 64 * sample.blocks
-    return host + sum(device.allocated for device in sample.devices.values())

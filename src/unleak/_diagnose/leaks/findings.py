@@ -64,6 +64,7 @@ def _without_hidden_parts(cases: list[Case]) -> list[Case]:
 def _rising(group: Group) -> Finding | None:
     cause, rate = cause_of(group), group.rate
     finding = _describe(group, cause)
+    at_any_size = cause.at_any_size or (group.watched.at_any_size and rate.bytes >= 1)
     drags = group.has_graph or cause.code in ("pinned-storage", "kept-exception")
     if not drags and not cause.at_any_size and states_a_bound(group.lead):
         bound = group.lead.suspect.bound
@@ -72,7 +73,7 @@ def _rising(group: Group) -> Finding | None:
         advice = "Nothing to change, if it fits in memory when full"
         full = f": about {size(group.lead.kept_at(bound))} at {bound:,} entries." if bound else "."
         finding.fix = Fix(advice + full)
-    elif not cause.at_any_size and rate.total < SMALL_RATE and group.kept < TOTAL_THAT_MATTERS:
+    elif not at_any_size and rate.total < SMALL_RATE and group.kept < TOTAL_THAT_MATTERS:
         if not rate.bytes and rate.total < KIB:
             return None
         finding.severity = "note"
@@ -98,7 +99,7 @@ def _add_look_alike(found: Growths, group: Group, course: Course) -> None:
     finding = _describe(group, cause)
     finding.severity, finding.code = "note", "rises-and-falls"
     finding.bytes_per_step = finding.nodes_per_step = finding.other_bytes_per_step = None
-    finding.contents = _contents(group, group.kept)
+    finding.contents = contents_of(group, group.kept)
     finding.message = f"{finding.holder} rises to {kept} and falls again; that is not a leak"
     if course is Course.ONE_PHASE:
         finding.code = "collected-results"
@@ -125,11 +126,11 @@ def _describe(group: Group, cause: Cause) -> Finding:
     # Every tensor has a small Python object, which is not worth a word beside its storage.
     finding.other_bytes_per_step = round(rate.python) if rate.python * 20 > rate.bytes else None
     finding.descriptors_per_step = round(rate.shared, 2) or None
-    finding.device = max(group.cases, key=lambda case: case.rate.bytes).latest.device
+    finding.device = group.device
     finding.loop, finding.held_by = group.loop, _held_by(group)
     others = {case.holder: case for case in group.cases[1:] if case.holder != lead.holder}
     finding.also = [Holder(n, group.place_of(c)) for n, c in others.items() if not c.is_cycle]
-    finding.contents = _contents(group, rate.bytes)
+    finding.contents = contents_of(group, rate.bytes)
     finding.evidence = _evidence(group)
     finding.fix = Fix(library_advice(group) or cause.fix, remedies=cause.remedies)
     finding.growth = _growth(group)
@@ -146,6 +147,7 @@ def _held_by(group: Group) -> list[str]:
     words = held_by(lead.links)
     if lead.kind == "chain":
         steps = round(lead.kept / max(lead.per_unit.total, 1)) - 1
+        steps = min(steps, group.watched.steps - 1)
         return [*words, "grad_fn", plural(max(steps, 1), "earlier step")]
     if lead.kind == "storage":
         return words
@@ -155,7 +157,7 @@ def _held_by(group: Group) -> list[str]:
     return [*words, "grad_fn"] if group.has_graph else words
 
 
-def _contents(group: Group, total: float) -> list[Content]:
+def contents_of(group: Group, total: float) -> list[Content]:
     found: list[Content] = []
     whole = sum(case.rate.bytes for case in group.cases)
     for case in group.cases:
@@ -203,6 +205,8 @@ def _growth(group: Group) -> Growth | None:
         seen = ((group.watched.censuses[gain.census].step, gain.total_bytes) for gain in lead.gains)
         points = [*seen, (group.watched.steps, lead.kept)]
     points = [next(same) for _, same in itertools.groupby(points, key=lambda point: point[0])]
+    if len(points) < 2:
+        return None
     label = group.watched.label or "main"
     return Growth(label, [step for step, _ in points], [round(v * share) for _, v in points])
 

@@ -34,6 +34,10 @@ class Group:
         return round(sum(case.kept for case in self.cases))
 
     @property
+    def device(self) -> str:
+        return max(self.cases, key=lambda case: case.rate.bytes).latest.device
+
+    @property
     def traits(self) -> set[str]:
         return {trait for case in self.cases for trait in case.traits}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..._record.events import Frame, Sample
+from ..._record.events import BLOCK_BYTES, Frame, Sample
 from ..._record.holder_events import Census
 from ..._record.paths import expression
 from ..._record.trace_events import Convolutions
@@ -21,7 +21,6 @@ from .findings import SMALL_RATE, TOTAL_THAT_MATTERS, Growths
 _WORTH_A_NOTE = 48 * MIB
 _SMALLEST_COPY_ON_WRITE = 16 * MIB
 _SMALLEST_CACHE = 4 * MIB
-_BYTES_PER_BLOCK = 64
 _FEWEST_DESCRIPTORS = 20
 _FEWEST_RECOMPILATIONS = 8
 
@@ -172,7 +171,8 @@ def _copy_on_write(counters: Counters) -> Finding | None:
     finding = counters.finding(
         "copy-on-write",
         holder,
-        f"each loader worker copies the memory of {holder if path else 'Python objects'} as it reads",
+        f"each loader worker copies the memory of {holder if path else 'Python objects'} as "
+        "it reads",
         private,
         f"Keep {holder if path else 'the data'} in one NumPy array or tensor, not in Python "
         "lists, dicts or strings: reading a Python object writes to its reference count.",
@@ -199,7 +199,10 @@ def _fragmentation(counters: Counters) -> Finding | None:
     keeper = max(small, key=lambda each: each.bytes or 0, default=None)
     fix = "Run with MALLOC_MMAP_THRESHOLD_=65536 in the environment, or with jemalloc or tcmalloc."
     if keeper:
-        fix = f"Write the results into one tensor made before the loop, in place of {keeper.holder}. Or r{fix[1:]}"
+        fix = (
+            "Write the results into one tensor made before the loop, in place of "
+            f"{keeper.holder}. Or r{fix[1:]}"
+        )
     finding = counters.finding(
         "heap-fragmentation",
         f"{keeper.holder}" if keeper else "a fragmented heap",
@@ -220,7 +223,7 @@ def _fragmentation(counters: Counters) -> Finding | None:
 
 
 def _unexplained(counters: Counters) -> Finding | None:
-    blocks = counters.beyond_holders(lambda sample: sample.blocks * _BYTES_PER_BLOCK)
+    blocks = counters.beyond_holders(lambda sample: sample.blocks * BLOCK_BYTES)
     resident = counters.beyond_holders(lambda sample: sample.resident)
     kinds = (
         (blocks, "Python objects", "tracemalloc shows the lines that make Python objects"),

@@ -121,7 +121,9 @@ def _is_store(spot: Spot, case: Case) -> bool:
         return True
     if case.kind == "chain":
         sets_up = spot.frame.function.endswith("__init__") or not (spot.function or spot.loops)
-        fresh = any(called_name(each) in _FRESH for each in ast.walk(node.value))
+        values = list(node.value.elts) if isinstance(node.value, ast.Tuple) else [node.value]
+        values += [node.value.elt] if isinstance(node.value, ast.ListComp) else []
+        fresh = any(called_name(each) in _FRESH for each in values)
         return not sets_up and not fresh and _has_variable([node.value])
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     return mentions(node.value, name) or any(isinstance(t, ast.Subscript) for t in targets)

@@ -28,7 +28,10 @@ def _fragmentation(name: str, sample: DeviceSample, watched: Watched) -> Finding
         return None
     crash = watched.log.last(Crash)
     fatal = crash is not None and crash.device == name and (crash.requested or gap + 1) <= gap
-    message = f"{name} has {size(sample.reserved)} reserved, but tensors never took over {size(sample.peak)}"
+    message = (
+        f"{name} has {size(sample.reserved)} reserved, but tensors never took over "
+        f"{size(sample.peak)}"
+    )
     finding = Finding("device-fragmentation", "error" if fatal else "note", message)
     finding.holder, finding.bytes, finding.device = "the caching allocator", gap, name
     finding.evidence = [

@@ -53,12 +53,18 @@ def _largest(holdings: list[Holding]) -> list[str]:
 def _inplace(crash: Crash, watched: Watched) -> Finding:
     shape = f" of shape {crash.shape}" if crash.shape is not None else ""
     message = f"a tensor{shape} that backward needs was changed in place"
-    fix = "Write it without changing the tensor: x = x + y for x += y, inplace=False, or .clone() first."
+    fix = (
+        "Write it without changing the tensor: x = x + y for x += y, inplace=False, or .clone() "
+        "first."
+    )
     if crash.written_by_optimizer:
         message = "a weight was updated between its forward pass and this backward pass"
         fix = "Call every backward before optimizer.step(), or run the forward pass again after it."
     if crash.stale:
-        fix = f"Compute {listing(crash.stale)} anew in each step, or detach it. retain_graph=True is not the cure."
+        fix = (
+            f"Compute {listing(crash.stale)} anew in each step, or detach it. retain_graph=True "
+            "is not the cure."
+        )
     finding = Finding("inplace-modification", "error", message, fix=Fix(fix))
     finding.holder = crash.stale[0] if crash.stale else None
     if crash.stack:
@@ -103,7 +109,10 @@ def find_job_ending(
         stops = (each.log.last(Stop) for each in processes)
         device = next((stop.device for stop in stops if stop and stop.device), None)
         limit = f" of {size(job.limit_bytes)}" if job and job.limit_bytes and not device else ""
-        message = f"the program reached the limit{limit}{f' on {device}' if device else ''}, and was stopped"
+        message = (
+            f"the program reached the limit{limit}{f' on {device}' if device else ''}, and was "
+            "stopped"
+        )
         finding = Finding("memory-limit", "error", message, bytes=end.used_bytes, fix=fix)
         finding.device, finding.evidence = device, _largest(holdings)
         return finding
@@ -122,6 +131,6 @@ def find_job_ending(
             "Run it again with --limit 80%, which stops it in time to see who holds what."
         )
     resident = [each.samples[-1].resident or 0 for each in processes if each.samples]
-    if resident and max(resident):
+    if any(resident):
         finding.evidence.append(f"Its largest process was last seen at {size(max(resident))}.")
     return finding

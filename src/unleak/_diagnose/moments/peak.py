@@ -7,7 +7,8 @@ from collections import Counter
 from ..._record.trace_events import TracedPeak
 from ..._report.model import Category, Peak, PeakPart
 from ..._report.words import MIB
-from ..leaks.findings import Growths
+from ..leaks.findings import Growths, contents_of
+from ..leaks.groups import Group
 from ..process import Watched
 
 _MOST_PARTS = 200
@@ -23,52 +24,73 @@ def highest_traced(watched: Watched) -> TracedPeak | None:
 
 
 def peak_of(watched: Watched, growths: Growths) -> Peak:
-    traced = highest_traced(watched)
-    if traced is None:
+    """The highest traced moment, with what holders are known to have gained after it."""
+    highest = highest_traced(watched)
+    if highest is None:
         return Peak()
-    peak = Peak(traced.bytes, traced.device, watched.label or None, traced.step + 1)
-    peak.place = watched.sources.innermost(traced.stack)
-    parts: dict[tuple[object, ...], PeakPart] = {}
-    for part in traced.parts:
-        place = watched.sources.innermost(part.stack)
-        key = (part.category, part.module, place and (place.file, place.line))
-        total = parts.setdefault(key, PeakPart(part.category, 0, 0, part.module, place))
-        total.bytes += part.bytes
-        total.count += part.count
-    peak.parts = list(parts.values())
-    untraced, category = _untraced(watched, growths, traced)
-    if untraced > _CLOSE_ENOUGH * traced.bytes:
-        peak.bytes, peak.estimated, peak.step, peak.place = peak.bytes + untraced, True, None, None
-        peak.parts.append(PeakPart(category, untraced, 0))
+    groups = [*growths.rising, *growths.others]
+    groups = [each for each in groups if each.rate.bytes and each.device == highest.device]
+    peaks = [each for each in watched.log.all(TracedPeak) if each.device == highest.device]
+    totals = [each.bytes + sum(_gained_after(g, each.step) for g in groups) for each in peaks]
+    # The earliest trace that tells the same story still knows where its memory came from.
+    close = (1 - _CLOSE_ENOUGH) * max(totals)
+    traced = next(each for each, total in zip(peaks, totals, strict=True) if total >= close)
+    untraced = [part for group in groups for part in _parts_kept(group, traced.step)]
+    if _total(untraced) <= _CLOSE_ENOUGH * traced.bytes:
+        traced, untraced = highest, []
+    unseen = _counted_peak(watched, peaks) - traced.bytes - _total(untraced)
+    if unseen > _CLOSE_ENOUGH * traced.bytes:
+        untraced.append(PeakPart("other", unseen, 0))
+    parts = [
+        PeakPart(p.category, p.bytes, p.count, p.module, watched.sources.innermost(p.stack))
+        for p in traced.parts
+    ]
+    peak = Peak(traced.bytes + _total(untraced), traced.device, watched.label or None)
+    peak.estimated = bool(untraced)
+    if not untraced:
+        peak.step, peak.place = traced.step + 1, watched.sources.innermost(traced.stack)
+    peak.parts = _by_line_and_module(parts + untraced)
     categories: Counter[str] = Counter()
-    for each in peak.parts:
-        categories[each.category] += each.bytes
-    peak.categories = dict(categories.most_common())
-    peak.parts = sorted(peak.parts, key=lambda each: -each.bytes)[:_MOST_PARTS]
+    for part in peak.parts:
+        categories[part.category] += part.bytes
+    peak.categories, peak.parts = dict(categories.most_common()), peak.parts[:_MOST_PARTS]
     return peak
 
 
-def _untraced(watched: Watched, growths: Growths, traced: TracedPeak) -> tuple[int, Category]:
-    """How far memory rose above the highest traced moment, and what that mostly was."""
-    if traced.device != "cpu":
-        counted = watched.series(
-            lambda s: s.devices[traced.device].peak if traced.device in s.devices else None
+def _total(parts: list[PeakPart]) -> int:
+    return sum(part.bytes for part in parts)
+
+
+def _by_line_and_module(parts: list[PeakPart]) -> list[PeakPart]:
+    totals: dict[tuple[object, ...], PeakPart] = {}
+    for part in parts:
+        key = (part.category, part.module, part.place and (part.place.file, part.place.line))
+        total = totals.setdefault(key, PeakPart(part.category, 0, 0, part.module, part.place))
+        total.bytes += part.bytes
+        total.count += part.count
+    return sorted(totals.values(), key=lambda part: -part.bytes)
+
+
+def _gained_after(group: Group, step: int) -> int:
+    gained = sum(max(case.kept - case.kept_by(step + 1), 0) for case in group.cases)
+    return round(gained * group.rate.bytes / group.rate.total)
+
+
+def _parts_kept(group: Group, step: int) -> list[PeakPart]:
+    gained = _gained_after(group, step)
+    category: Category = "activations" if group.has_graph else "other"
+    parts = [PeakPart(category, c.bytes, 0, c.module, c.origin) for c in contents_of(group, gained)]
+    return [*parts, PeakPart(category, max(gained - _total(parts), 0), 0)]
+
+
+def _counted_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
+    """What the counters say of a spike that no trace saw."""
+    device = peaks[0].device
+    if device != "cpu":
+        return max(
+            (s.devices[device].peak for s in watched.samples if device in s.devices), default=0
         )
-        return max((value for _, value in counted), default=0) - traced.bytes, "other"
-    peaks = [each for each in watched.log.all(TracedPeak) if each.device == "cpu"]
-    groups = [each for each in (*growths.rising, *growths.others) if each.rate.bytes]
-    if groups:
-        kept = sum(each.kept * each.rate.bytes / each.rate.total for each in groups)
-        already = sum(
-            each.rate.bytes * max(peaks[0].step - each.lead.first_step + 1, 0) for each in groups
-        )
-        with_graphs = any(each.has_graph for each in groups)
-        return round(
-            peaks[0].bytes + kept - already - traced.bytes
-        ), "activations" if with_graphs else "other"
-    resident = watched.series(lambda sample: sample.resident)
     high_water = max((each.resident_peak or 0 for each in watched.samples), default=0)
-    traced_high_water = max(each.resident_peak or 0 for each in peaks)
-    # A spike between traces shows only in the high-water mark, above all that was ever sampled.
-    spike = high_water - max([traced_high_water, *(value for _, value in resident)])
-    return (spike if spike > _RESIDENT_NOISE else 0), "temporaries"
+    seen = [each.resident_peak or 0 for each in peaks] + [s.resident or 0 for s in watched.samples]
+    spike = high_water - max(seen)
+    return max(each.bytes for each in peaks) + spike if spike > _RESIDENT_NOISE else 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..._record.events import Frame
 from ..._record.trace_events import LoopBound, Part, TracedPeak
-from ..._report.model import Change, Content, Finding, Fix, Holder, Remedy
+from ..._report.model import Change, Content, Finding, Fix, Remedy
 from ..._report.words import MIB, plural, size
 from ..process import Watched, located
 from ..source import Spot, assigned_names, last_name, mentions
@@ -169,11 +169,11 @@ def _many_graphs(moment: Moment, loop: Spot, parts: list[Part], turns: int) -> F
     stores = [
         each
         for each in watched.sources.spots(loop.file)
-        if loop.node in each.around and (name := _accumulator(each.node))
+        if loop.node in each.around and _accumulator(each.node)
     ]
     if len(stores) == 1:
-        finding.holder = name
-        finding.message = finding.message.replace("this loop", str(name), 1)
+        finding.holder = _accumulator(stores[0].node)
+        finding.message = finding.message.replace("this loop", str(finding.holder), 1)
     located(finding, watched.sources.place(stores[0].frame) if len(stores) == 1 else finding.loop)
     return graded(finding, moment.peak.bytes)
 
@@ -204,7 +204,8 @@ def _long_loop(moment: Moment, loop: Spot, parts: list[Part], turns: int) -> Fin
         finding.holder = bound.expression
         finding.message += f": {bound.expression} is {bound.value:,}"
         finding.fix = Fix(
-            f"Check that {bound.expression} should be {bound.value:,}. If so, {fix[0].lower()}{fix[1:]}"
+            f"Check that {bound.expression} should be {bound.value:,}. If so, "
+            f"{fix[0].lower()}{fix[1:]}"
         )
         _add_assignment(finding, bound, loop, watched)
     if watched.steps > 1:
@@ -230,8 +231,7 @@ def _add_assignment(finding: Finding, bound: LoopBound, loop: Spot, watched: Wat
     if len(stores) != 1:
         return
     store, place = stores[0], watched.sources.place(stores[0].frame)
-    finding.also = [Holder(bound.expression, place)]
-    finding.evidence.append(f"It is set at {place.file}:{place.line}: {place.source}")
+    finding.evidence.append(f"It is set at {place.file}:{place.line}, by `{place.source}`.")
     arguments = [
         each.arg for each in ast.walk(store.function or store.node) if isinstance(each, ast.arg)
     ]
@@ -264,7 +264,8 @@ def _dominant_line(moment: Moment) -> Finding | None:
         return None
     finding = moment.finding(
         "dominant-line",
-        f"this line makes {size(total(parts))} of the peak, in {plural(sum(p.count for p in parts), 'tensor')}",
+        f"this line makes {size(total(parts))} of the peak, in "
+        f"{plural(sum(p.count for p in parts), 'tensor')}",
         parts,
         "To lower the peak, start here: give this line smaller inputs, or run it in chunks.",
     )

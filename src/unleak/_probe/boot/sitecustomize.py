@@ -20,7 +20,7 @@ class _TorchFinder:
             return None
         for finder in sys.meta_path:
             find = getattr(finder, "find_spec", None)
-            spec = find(name, path, target) if find and finder is not self else None
+            spec = find(name, path, target) if find and id(finder) != id(self) else None
             if spec is not None:
                 spec.__class__ = _spec_that_arms(type(spec), self)
                 return spec

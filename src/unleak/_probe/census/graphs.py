@@ -11,6 +11,9 @@ from . import payloads
 from .references import attributes, kind_of
 from .tree import Branch, Trait, Tree
 
+Edge = tuple[int, int]
+"""A node's sequence number, and which of its outputs is meant."""
+
 # A view's node may be made just after the node that uses it.
 _NUMBERING_SLACK = 16
 _OPAQUE = ("CopySlices", "CppFunction")
@@ -19,14 +22,18 @@ _OPAQUE = ("CopySlices", "CppFunction")
 class Allowance:
     """How much more a walk may do: until a time on the CPU clock, and so many nodes."""
 
-    def __init__(self, deadline: float, nodes: int) -> None:
-        self.deadline, self.nodes = deadline, nodes
+    def __init__(self, seconds: float, nodes: int) -> None:
+        self.nodes = nodes
+        self.renew(seconds)
+
+    def renew(self, seconds: float) -> None:
+        self.deadline, self._is_late = time.process_time() + seconds, False
 
     def spend(self) -> bool:
         self.nodes -= 1
-        if self.nodes % 512 == 0 and time.process_time() > self.deadline:
-            self.nodes = 0
-        return self.nodes > 0
+        if self.nodes % 512 == 0:
+            self._is_late = time.process_time() > self.deadline
+        return self.nodes > 0 and not self._is_late
 
 
 def top_node(thing: Any) -> Any:
@@ -47,13 +54,19 @@ def inputs(node: Any) -> Iterator[Any]:
     return (each for each, _ in node.next_functions if each is not None)
 
 
-def reaches(node: Any, number: int, allowance: Allowance) -> bool:
-    """Whether the graph below `node` includes the node with that sequence number."""
+def top_edge(thing: Any) -> Edge:
+    return top_number(thing), 0 if kind_of(thing).is_node else thing.output_nr
+
+
+def reaches(node: Any, edge: Edge, allowance: Allowance) -> bool:
+    """Whether the graph below `node` uses that output. An LSTM's state and outputs share a node."""
+    number = edge[0]
     seen, stack = {id(node): node}, [node]
     while stack and allowance.spend():
-        below = [(internals.node_number(each), each) for each in inputs(stack.pop())]
-        for age, each in sorted(below, key=lambda pair: -pair[0]):
-            if age == number:
+        edges = (pair for pair in stack.pop().next_functions if pair[0] is not None)
+        below = [(internals.node_number(each), output, each) for each, output in edges]
+        for age, output, each in sorted(below, key=lambda found: -found[0]):
+            if (age, output) == edge:
                 return True
             if number - _NUMBERING_SLACK < age < internals.AGELESS and id(each) not in seen:
                 seen[id(each)] = each

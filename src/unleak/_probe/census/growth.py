@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..._record.events import NODE_BYTES
 from ..._record.holder_events import SuspectKind
 from .references import kind_of
 from .tree import Branch, Trait, Tree
@@ -13,7 +14,6 @@ from .tree import Branch, Trait, Tree
 _MOST_SUSPECTS = 24
 _KEPT_APART = 3
 _FEWEST_PYTHON_BYTES = 2048
-_NODE_BYTES = 570
 
 
 class Amounts(NamedTuple):
@@ -34,7 +34,7 @@ class Amounts(NamedTuple):
 
     @property
     def weight(self) -> int:
-        return self.bytes + self.nodes * _NODE_BYTES + self.python
+        return self.bytes + self.nodes * NODE_BYTES + self.python
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
@@ -13,10 +14,12 @@ from typing import Any
 from ..._record.events import Frame
 from ..._record.holder_events import Link
 from ..frames import MISSING, OWN_FOLDER, is_user_file, local_value, local_values, outward, place
+from . import hosts
 from .references import Reference, Step, follow, is_user_module, state_of
 
 Path = tuple[Step, ...]
 _MOST_THREADS = 64
+_lent: dict[tuple[str, int], dict[str, Any]] = {}
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Root:
 def gather(frame: FrameType | None, finished: Iterable[FrameType] = ()) -> list[Root]:
     """Longest-lived first, so that a holder gets the name under which it can always be found."""
     frames = [*reversed(list(outward(frame))), *finished, *_other_threads_frames()]
+    frames = [each for each in frames if not hosts.is_host_frame(each)]
     frames = [each for each in frames if not each.f_code.co_filename.startswith(OWN_FOLDER)]
     modules = [
         module_root(name, module)
@@ -40,7 +44,19 @@ def gather(frame: FrameType | None, finished: Iterable[FrameType] = ()) -> list[
     modules.sort(key=lambda root: root.link.name != "__main__")
     own = [each for each in frames if is_user_file(each.f_code.co_filename)]
     library = [each for each in frames if not is_user_file(each.f_code.co_filename)]
-    return [*modules[:1], *map(_frame_root, own), *modules[1:], *map(_frame_root, library)]
+    first = [*modules[:1], *map(_frame_root, own), *_lent_roots(), *modules[1:]]
+    return [*first, *_prompt_roots(), *map(_frame_root, library)]
+
+
+@contextlib.contextmanager
+def lent(function: str, variables: dict[str, Any]) -> Iterator[None]:
+    """Name what the user has handed to unleak, such as fixtures, as variables of `function`."""
+    key = (function, id(variables))
+    _lent[key] = variables
+    try:
+        yield
+    finally:
+        del _lent[key]
 
 
 def module_root(name: str, module: object) -> Root:
@@ -49,6 +65,8 @@ def module_root(name: str, module: object) -> Root:
         for key, value in list(state_of(module).items())
         if type(key) is str and not key.startswith("__")
     ]
+    if name == "__main__":
+        variables = hosts.without_history(variables)
     link = Link("module", name, "module")
     if is_user_module(module):
         link.defined = Frame(os.path.abspath(state_of(module)["__file__"]), 0, "<module>")
@@ -61,6 +79,8 @@ def resolve(path: Path, frame: FrameType | None) -> Any:
     thing = MISSING
     if how == "module":
         thing = sys.modules.get(name, MISSING)
+    elif how == "frame" and steps and name in _lent:
+        thing = _lent[name].get(steps.pop(0)[1], MISSING)
     elif how == "frame" and steps:
         variable = steps.pop(0)[1]
         for frames in (reversed(list(outward(frame))), _other_threads_frames()):
@@ -84,6 +104,18 @@ def _frame_root(frame: FrameType) -> Root:
     link.defined = where if is_user_file(frame.f_code.co_filename) else None
     variables = [(("name", name), value) for name, value in local_values(frame)]
     return Root(("frame", _key(frame)), link, variables, frame)
+
+
+def _lent_roots() -> Iterator[Root]:
+    for key, values in list(_lent.items()):
+        variables = [(("name", name), value) for name, value in values.items()]
+        yield Root(("frame", key), Link("frame", key[0], "frame"), variables, values)
+
+
+def _prompt_roots() -> Iterator[Root]:
+    """After the user's own variables, so that these get only what nothing else keeps."""
+    for name, variables in hosts.histories():
+        yield Root(("history", name), Link("module", name, "module"), variables, variables)
 
 
 def _other_threads_frames() -> Iterator[FrameType]:

@@ -34,7 +34,7 @@ class CensusRunner:
                 return isolation.in_child(lambda: read(Survey(order)))
             except isolation.CensusLost as reason:
                 self._losses += 1
-                self._write(Blind(f"one census of the holders ({reason})"))
+                self._write(Blind(f"one census of the holders ({reason})", of_holders=True))
                 return None
             except isolation.ForkRefused as reason:
                 self._write(Blind(f"large graphs beyond their newest nodes ({reason})"))

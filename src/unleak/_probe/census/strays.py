@@ -162,13 +162,18 @@ class Groups:
                 self._tree.adopt(root, [(("inside", 0), thing)])
         self._tree.grow(self._deadline)
 
-    def add_strays(self, tensors: list[Any]) -> None:
-        cycles = [(each, cycle_through(each, node=top_node(each))) for each in tensors]
-        for tensor, trail in sorted(cycles, key=lambda pair: not pair[1]):
+    def add_cycles(self, tensors: list[Any]) -> None:
+        for tensor in tensors:
             if id(tensor) not in self._tree.seen:
-                cached = tensor.is_leaf and tensor.requires_grad and internals.autocast_caches()
-                cause = "cycle" if trail else "autocast" if cached else "native"
-                self._add("unreachable", cause, trail, tensor)
+                if trail := cycle_through(tensor, node=top_node(tensor)):
+                    self._add("unreachable", "cycle", trail, tensor)
+
+    def add_others(self, tensors: list[Any]) -> None:
+        tensors = stray_tensors(tensors, self._tree)
+        inputs = [each for each in tensors if each.is_leaf and each.requires_grad]
+        cause = "autocast" if len(inputs) > 1 and internals.autocast_caches() else "native"
+        for tensor in tensors:
+            self._add("unreachable", cause, [], tensor)
 
     def add_survivors(self, ledger: Ledger, step: int) -> None:
         """Traced storages that no Python object stands for belong with the largest such cause."""

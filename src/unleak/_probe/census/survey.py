@@ -13,15 +13,13 @@ from ..._record.holder_events import Gain, Link, SuspectKind
 from ..frames import MISSING
 from ..trace.ledger import Ledger
 from . import contents, growth, strays
-from .graphs import Allowance, GraphWalk, reaches, top_node, top_number
+from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
 from .growth import Grown
 from .payloads import Block
 from .references import entries, follow, kind_of, state_of
 from .roots import Path, Root, module_root, resolve
 from .tree import Branch, Trait, Tree
 
-_PYTHON_SECONDS = 0.45
-_GRAPH_SECONDS = 0.45
 _MANY_STRAYS = 8
 
 
@@ -39,6 +37,8 @@ class Order:
     library_paths: list[Path] = field(default_factory=list)
     may_go_deep: bool = True
     most_nodes: int = 0
+    seconds: float = 0.45
+    """Of CPU time, for Python's objects and again for the graphs."""
 
 
 @dataclass
@@ -67,8 +67,8 @@ class Result:
 @dataclass
 class Memory:
     amounts: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    tops: dict[int, int] = field(default_factory=dict)
-    """The sequence number of each tensor's newest node."""
+    tops: dict[int, Edge] = field(default_factory=dict)
+    """Where each tensor's graph ended."""
     addresses: set[int] = field(default_factory=set)
     weight: int = 0
     lengths: dict[int, int] | None = None
@@ -85,7 +85,7 @@ class Survey:
         self._cycles: dict[Branch, list[Link]] = {}
         self._new_paths: list[Path] = []
         self._walk_roots()
-        self.allowance = Allowance(time.process_time() + _GRAPH_SECONDS, order.most_nodes)
+        self.allowance = Allowance(order.seconds, order.most_nodes)
         self._find_carriers()
         self._graphs = GraphWalk(self.tree, self.allowance)
         self._graphs.claim_all(self.carriers)
@@ -114,7 +114,7 @@ class Survey:
         )
 
     def _walk_roots(self) -> None:
-        deadline = time.process_time() + _PYTHON_SECONDS
+        deadline = time.process_time() + self.order.seconds
         planted = [(self.tree.plant(root), root) for root in self.order.roots]
         for branch, root in planted:
             self.tree.adopt(branch, root.variables)
@@ -133,15 +133,16 @@ class Survey:
             thing = follow(thing, step)
             branch = self.tree.seen.get(id(thing)) or self.tree.attach(thing, branch, step)
         self.tree.adopt(branch, [(path[-1], follow(thing, path[-1]))])
-        self.tree.grow(time.process_time() + _PYTHON_SECONDS / 2)
+        self.tree.grow(time.process_time() + self.order.seconds / 2)
 
     def _find_carriers(self) -> None:
         """A carrier's graph includes the one it had at the last census."""
         for branch in self.tree.attached:
             if branch.key is not None:
-                top = self._now.tops[branch.key] = top_number(branch.thing)
+                top = self._now.tops[branch.key] = top_edge(branch.thing)
                 earlier = self.before.tops.get(branch.key, top)
-                if 0 <= earlier < top and reaches(top_node(branch.thing), earlier, self.allowance):
+                moved_on = 0 <= earlier[0] < top[0]
+                if moved_on and reaches(top_node(branch.thing), earlier, self.allowance):
                     self.carriers.add(id(branch))
 
     def _is_unexplained(self) -> bool:
@@ -178,14 +179,17 @@ class Survey:
         lost_ids = set(map(id, lost))
         del lost
         garbage, held = strays.split_unreachable(objects, reachable.ids | self.tree.seen.keys())
-        self.allowance.deadline = time.process_time() + _GRAPH_SECONDS
-        groups = strays.Groups(self.tree, self.allowance.deadline)
+        self.allowance.renew(self.order.seconds)
+        groups = strays.Groups(self.tree, self.allowance.deadline + self.order.seconds)
         groups.add_garbage(garbage)
         groups.add_native_roots(held)
         self._graphs.claim_all(set())
         unreached = lost_ids - reachable.ids
-        groups.add_strays([each for each in objects if id(each) in unreached])
-        self._graphs.claim_all(set())
+        lost = [each for each in objects if id(each) in unreached]
+        for add in (groups.add_cycles, groups.add_others):
+            add(lost)
+            self.allowance.renew(self.order.seconds)
+            self._graphs.claim_all(set())
         if (step := self._traced_step()) is not None:
             groups.add_survivors(self.order.ledger, step)
         self._cycles = groups.cycles
@@ -201,7 +205,7 @@ class Survey:
 
     def _traced_step(self) -> int | None:
         """The latest traced step old enough that no variable still has its values by chance."""
-        steps = [step for step in self.order.ledger.whole_steps if step < self.order.step - 1]
+        steps = [step for step in self.order.ledger.whole_steps if step < self.order.step - 2]
         return max(steps, default=None)
 
     def _describe(self, found: list[Grown]) -> list[Finding]:

@@ -15,7 +15,7 @@ from typing import Any
 from ..._record.events import Frame
 from ..._record.holder_events import Link
 from ..frames import is_user_file, place
-from . import payloads
+from . import hosts, payloads
 from .payloads import Block
 from .references import (
     ATOMS,
@@ -39,7 +39,7 @@ _COMPARED_SINGLY = 128
 _COMPARED_SINGLY_IF_CONTAINERS = 8
 _DEEPEST_COMPARED = 32
 _MOST_OVERLAPS = 50_000
-_OWN_PACKAGE = __name__.partition(".")[0] + "._"
+_NOT_FOLLOWED = (__name__.partition(".")[0] + "._", *hosts.HUBS)
 
 
 class Trait(enum.IntFlag):
@@ -260,7 +260,7 @@ def _is_followed(thing: Any) -> bool:
     if issubclass(kind, (types.ModuleType, types.CodeType)):
         return False
     module = vars(kind).get("__module__")
-    return not (type(module) is str and module.startswith(_OWN_PACKAGE))
+    return not (type(module) is str and module.startswith(_NOT_FOLLOWED))
 
 
 def _traits_of(thing: object) -> int:

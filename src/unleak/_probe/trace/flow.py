@@ -37,6 +37,7 @@ class GradientFlow:
         self._used = 0
         self._cuts: list[tuple[Origin, int]] = []
         self._cuts_before_loss = 0
+        self._left: tuple[list[Frame], int] = ([], 0)
         self._steps: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._reported: list[str] = []
 
@@ -70,6 +71,17 @@ class GradientFlow:
                 entry.cuts |= cuts
                 entry.recorded |= recording
                 entry.graph = min([entry.graph, *graphs])
+
+    def cross_the_border(
+        self, inward: bool, tensors: list[tuple[Any, Entry]], origin: Origin
+    ) -> None:
+        """A value leaves torch, by `.item()` or `.numpy()`, and the same line wraps it anew."""
+        for _, entry in tensors:
+            if not inward:
+                earlier = self._left[1] if self._left[0] == origin.stack else 0
+                self._left = (origin.stack, earlier | entry.parameters)
+            elif self._left[0] == origin.stack and self._left[1]:
+                entry.cuts |= self._cut(origin, self._left[1])
 
     def note_loss(self, entry: Entry) -> None:
         self._cuts_before_loss |= entry.cuts

@@ -1,4 +1,4 @@
-"""Puts a dispatch mode on the current thread and takes it off again, without the program noticing."""
+"""Puts a dispatch mode on the current thread and takes it off again, unnoticed by the program."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from ..frames import reraise_without_probe
 Observer = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
 
 
-class _Relay(internals.Mode):
-    """Runs each operator unchanged, and then shows it to the observer."""
+class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
+    """Runs each operator unchanged, and then shows it to each observer: watches may nest."""
 
-    observer: Observer | None = None
+    observers: tuple[Observer, ...] = ()
     pushed_in_inference = False
 
     def __torch_dispatch__(
@@ -28,8 +28,8 @@ class _Relay(internals.Mode):
         try:
             with internals.no_overrides():
                 result = getattr(func, "_op", func)(*args, **(kwargs or {}))
-                if self.observer is not None:
-                    self.observer(func, args, kwargs or {}, result)
+                for observer in self.observers:
+                    observer(func, args, kwargs or {}, result)
             return result
         except BaseException as error:
             reraise_without_probe(error)
@@ -43,17 +43,18 @@ _relays: dict[int, _Relay] = {}
 def attach(observer: Observer) -> bool:
     """Trace this thread's operators. False while that would disturb the program."""
     relay = _relays.get(threading.get_ident())
-    if relay is not None and relay.observer not in (None, observer):
-        return False
+    observers = relay.observers if relay is not None else ()
+    if observer not in observers:
+        observers += (observer,)
     if relay is not None and internals.modes_see_operators():
-        relay.observer = observer
+        relay.observers = observers
         return True
     if not detach() or internals.mode_count() or internals.is_profiling():
         return False
     if internals.modes_disturb_compile():
         return False
     relay = _relays[threading.get_ident()] = _Relay()  # type: ignore[no-untyped-call]
-    relay.observer, relay.pushed_in_inference = observer, torch.is_inference_mode_enabled()
+    relay.observers, relay.pushed_in_inference = observers, torch.is_inference_mode_enabled()
     _WARNINGS.install()
     internals.push_mode(relay)
     return True
@@ -62,18 +63,17 @@ def attach(observer: Observer) -> bool:
 def silence(observer: Observer) -> None:
     """Safe from any thread, and from inside an operator. `tidy` then removes the modes."""
     for relay in list(_relays.values()):
-        if relay.observer == observer:
-            relay.observer = None
+        relay.observers = tuple(each for each in relay.observers if each != observer)
 
 
 def is_idle() -> bool:
     return not _relays or threading.get_ident() not in _relays
 
 
-def tidy() -> None:
+def tidy() -> bool:
+    """Take off a mode that nothing observes. False if that has to wait."""
     relay = _relays.get(threading.get_ident()) if _relays else None
-    if relay is not None and relay.observer is None:
-        detach()
+    return relay is None or bool(relay.observers) or detach()
 
 
 def detach() -> bool:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-import torch
-
 from .. import internals
+from ..census.references import kind_of, state_of
 from ..frames import is_user_file, local_value, local_values, outward, user_stack
 from .ledger import Origin
 
@@ -32,7 +31,7 @@ class Names:
         while pending:
             module, name = pending.pop()
             self._by_id[id(module)] = name
-            state = vars(module)
+            state = state_of(module)
             for key, parameter in state.get("_parameters", {}).items():
                 self._by_id.setdefault(id(parameter), _joined(name, key))
             for key, child in state.get("_modules", {}).items():
@@ -45,7 +44,7 @@ def _joined(name: str, key: str) -> str:
 
 
 def variable_name(target: object, frame: FrameType) -> str | None:
-    """The outermost variable of the user's that is `target`, or holds it as a submodule."""
+    """The outermost variable of the user's that is `target`, or holds it as an attribute."""
     own = [each for each in outward(frame) if is_user_file(each.f_code.co_filename)]
     scopes = [local_values(each) or list(each.f_globals.items()) for each in reversed(own)]
     for variables in scopes:
@@ -60,9 +59,10 @@ def variable_name(target: object, frame: FrameType) -> str | None:
 
 
 def _members(value: object) -> Iterator[tuple[str, object]]:
-    if issubclass(type(value), torch.nn.Module):
-        for key, child in vars(value).get("_modules", {}).items():
-            yield ("" if key == "_orig_mod" else _joined("", key)), child
+    kind, state = kind_of(value), state_of(value)
+    if kind.is_module or kind.is_user:
+        for key, child in list(state.get("_modules", state).items()):
+            yield ("" if key == "_orig_mod" else _joined("", str(key))), child
 
 
 class Origins:

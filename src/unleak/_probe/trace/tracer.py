@@ -49,7 +49,7 @@ class Tracer:
             return
         if not mode.attach(self._observe):
             return
-        started = time.perf_counter()
+        started = time.thread_time()
         self.ledger.step = step
         self.window = Window(self.ledger, self.names, self.flow, steps)
         self._whole_from = step if at_step_start else step + 1
@@ -58,7 +58,7 @@ class Tracer:
                 if entry := self.ledger.find(parameter):
                     self.flow.mark(parameter, entry)
         self._live_at_start = sum(self.ledger.live.values())
-        self.seconds += time.perf_counter() - started
+        self.seconds += time.thread_time() - started
 
     def on_step(self, step: int) -> None:
         if self.window is None:
@@ -111,14 +111,14 @@ class Tracer:
         if window is None:
             return
         try:
-            started = time.perf_counter()
+            started = time.thread_time()
             arguments = itertools.chain(args, kwargs.values())
             window.observe(function, arguments, result, sys._getframe(1))
             if window.operators > _MOST_OPERATORS and not self._is_piling_up(window):
                 self._write(Blind("the end of a step with very many operators"))
                 self.close()
             # The dispatch into Python costs about as much again.
-            self.seconds += 2 * (time.perf_counter() - started)
+            self.seconds += 2 * (time.thread_time() - started)
         except Exception as error:
             self._fail(error)
 

@@ -44,7 +44,7 @@ class Window:
         self.backward_times: list[int] = []
         self.backward_is_sensitive = False
         self.last_writes: dict[tuple[int, ...], tuple[Origin, bool]] = {}
-        """By the shape of the storage that was written in place: where, and if it is a parameter."""
+        """By the shape that was written in place: where, and whether it is a parameter."""
         self.bounds: dict[tuple[str, int], LoopBound] = {}
         self.slice_writes: dict[int, SliceWrites] = {}
         self.weight_copies: dict[Origin, WeightCopy] = {}
@@ -63,7 +63,7 @@ class Window:
             operator = _Operator(*internals.describe_operator(function))
             self._operators[id(function)] = operator
             self.backward_is_sensitive |= operator.name.startswith(_MODE_SENSITIVE)
-        if operator.is_view and operator.name != "lift_fresh":
+        if operator.is_view and operator.name not in ("lift_fresh", "detach"):
             return
         backward = internals.in_backward()
         phase = "backward" if backward else ""
@@ -74,6 +74,9 @@ class Window:
         if backward:
             for _, entry in inputs:
                 entry.read_in_backward = True
+            return
+        if operator.name in ("lift_fresh", "detach", "_local_scalar_dense"):
+            self._flow.cross_the_border(operator.name == "lift_fresh", inputs, origin)
             return
         recording = torch.is_grad_enabled() and any(each.requires_grad for each, _ in inputs)
         self._flow.carry(operator.name, inputs, outputs, origin, recording)

@@ -1,0 +1,185 @@
+"""Everything that keeps given tensors alive. A tree alone names only the first to reach each."""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..._record.holder_events import Held, Link
+from .. import internals
+from . import contents, hosts, payloads, strays
+from .graphs import Allowance, GraphWalk, inputs, top_node
+from .inventory import largest_holders
+from .references import Reference, follow, kind_of, references, state_of
+from .roots import Path, Root, module_root, resolve
+from .survey import Survey
+from .tree import Branch, Tree, describe
+
+How = Literal["itself", "view", "graph"]
+_MOST_KEEPERS = 1000
+_MOST_TRACED_TO_LIBRARIES = 16
+_UNREACHED = "no variable (native code, or a cycle through a graph)"
+
+
+@dataclass
+class Story:
+    dtype: str
+    shape: list[int]
+    device: str
+    bytes: int
+    shown_bytes: int
+    keepers: list[tuple[list[Link], How]]
+    graph: Held
+    is_partial: bool
+
+
+def story_of(survey: Survey, tensor: Any) -> Story:
+    survey = _with_libraries(survey, [tensor])
+    own = payloads.blocks(tensor)
+    addresses = {block.address for block in own}
+    ways = _ways_to_keep(survey, tensor, addresses)
+    keepers = [
+        ([*owner.links(), describe(step, thing)], ways[id(thing)])
+        for owner, (step, thing) in _all_references(survey)
+        # An array's `base`, say, adds nothing to the array itself.
+        if id(thing) in ways and id(owner.thing) not in ways
+    ]
+    keepers.sort(key=lambda keeper: keeper[1] != "itself")
+    graph, is_whole = _graph_of(survey, tensor)
+    return Story(
+        str(tensor.dtype).removeprefix("torch."),
+        [] if tensor.is_nested else list(tensor.shape),
+        str(tensor.device),
+        sum(block.bytes for block in own),
+        payloads.shown_bytes(tensor),
+        keepers[:_MOST_KEEPERS],
+        graph,
+        survey.tree.cut_short or not is_whole,
+    )
+
+
+def holders_of(survey: Survey, tensors: list[Any]) -> list[Held]:
+    """The largest holders, counting the storages of `tensors` alone."""
+    wanted = {block.address: block for each in tensors for block in payloads.blocks(each)}
+    owners = survey.tree.owners
+    lost = [t for t in tensors if any(b.address not in owners for b in payloads.blocks(t))]
+    survey = _with_libraries(survey, lost[-_MOST_TRACED_TO_LIBRARIES:])
+    tree = survey.tree
+    for branch in tree.branches:
+        branch.bytes = branch.nodes = 0
+    tree.owners = {address: pair for address, pair in tree.owners.items() if address in wanted}
+    for block, owner in tree.owners.values():
+        owner.bytes += block.bytes * owner.weight
+    found = largest_holders(survey)
+    rest = [block for address, block in wanted.items() if address not in tree.owners]
+    if rest and not tree.sampled:
+        kept = contents.summarize(rest, survey.order.ledger, tree)
+        path = [Link("name", _UNREACHED, "")]
+        found.append(Held(path, sum(block.bytes for block in rest), 0, rest[0].device, kept))
+    return found
+
+
+def _with_libraries(survey: Survey, tensors: list[Any]) -> Survey:
+    """A survey that also has the libraries' globals that lead to these tensors."""
+    if not tensors:
+        return survey
+    order, seen = survey.order, survey.tree.seen
+    referrers = [each for each in gc.get_referrers(*tensors) if id(each) not in seen]
+    tables = [each for each in referrers if type(each) is dict]
+    # An object's attributes may be in a dictionary of its own, which no path names.
+    owners = [
+        each for each in gc.get_referrers(*tables) if any(state_of(each) is t for t in tables)
+    ]
+    targets = {id(each) for each in (*referrers, *owners) if id(each) not in seen}
+    paths = strays.Reachability([]).library_paths(targets) + _module_variables(tensors)
+    paths = [path for path in paths if not _passes_through_host(path)]
+    return Survey(dataclasses.replace(order, library_paths=paths)) if paths else survey
+
+
+def _module_variables(tensors: list[Any]) -> list[Path]:
+    wanted = set(map(id, tensors))
+    return [
+        (("module", name), ("attribute", key))
+        for name, module in list(sys.modules.items())
+        for key, value in list(state_of(module).items())
+        if id(value) in wanted
+    ]
+
+
+def _passes_through_host(path: Path) -> bool:
+    """What IPython, a prompt or the last error keep has its own name already."""
+    if path[0][1] in ("__main__", "__mp_main__", "sys", "builtins"):
+        return True
+    thing = resolve(path[:1], None)
+    for step in path[1:]:
+        if hosts.is_host_object(thing := follow(thing, step)):
+            return True
+    return False
+
+
+def _all_references(survey: Survey) -> Iterator[tuple[Branch, Reference]]:
+    tree = survey.tree
+    variables = {tree.seen[id(root.owner)]: root.variables for root in survey.order.roots}
+    for path in survey.order.library_paths:
+        if module := tree.seen.get(id(resolve(path[:1], None))):
+            variables.setdefault(module, module_root(path[0][1], resolve(path[:1], None)).variables)
+    for branch in tree.branches:
+        found = references(branch.thing) if branch.parent else variables.get(branch, ())
+        yield from ((branch, each) for each in found)
+
+
+def _ways_to_keep(survey: Survey, tensor: Any, addresses: set[int]) -> dict[int, How]:
+    """By id, the objects that keep the tensor alive with no Python reference in between."""
+
+    def is_it(thing: Any) -> bool:
+        return thing is tensor or any(b.address in addresses for b in payloads.blocks(thing))
+
+    things = [branch.thing for branch in survey.tree.branches]
+    tops = [(each, top_node(each)) for each in things if _may_have_graph(each)]
+    allowance = Allowance(time.process_time() + survey.order.seconds, survey.order.most_nodes)
+    users: dict[int, list[Any]] = defaultdict(list)
+    nodes, saving = {id(node): node for _, node in tops if node is not None}, []
+    stack = list(nodes.values())
+    while stack and allowance.spend():
+        node = stack.pop()
+        if any(map(is_it, [*internals.saved_values(node), getattr(node, "variable", None)])):
+            saving.append(node)
+        for below in inputs(node):
+            users[id(below)].append(node)
+            if id(below) not in nodes:
+                nodes[id(below)] = below
+                stack.append(below)
+    survey.tree.cut_short |= bool(stack)
+    keeping = set(map(id, saving))
+    while saving:
+        above = [each for each in users.pop(id(saving.pop()), ()) if id(each) not in keeping]
+        keeping.update(map(id, above))
+        saving += above
+    ways: dict[int, How] = {id(each): "graph" for each, node in tops if id(node) in keeping}
+    return ways | {id(each): "view" for each in things if is_it(each)} | {id(tensor): "itself"}
+
+
+def _may_have_graph(thing: Any) -> bool:
+    return kind_of(thing).is_tensor or kind_of(thing).is_node
+
+
+def _graph_of(survey: Survey, tensor: Any) -> tuple[Held, bool]:
+    """What only its graph keeps, and whether all of that was walked."""
+    tree, link = Tree(), Link("native", "", "")
+    root = tree.plant(Root(("native", 0), link, [], link))
+    tree.attached.append(tree.attach(tensor, root, ("inside", 0)))
+    allowance = Allowance(time.process_time() + survey.order.seconds, survey.order.most_nodes)
+    GraphWalk(tree, allowance).claim_all(set())
+    tree.add_up()
+    things = [tensor, *(branch.thing for branch in survey.tree.branches)]
+    in_variables = {block.address for each in things for block in payloads.blocks(each)}
+    saved = [block for address, (block, _) in tree.owners.items() if address not in in_variables]
+    kept = contents.summarize(saved, survey.order.ledger, survey.tree)
+    graph = Held([], sum(block.bytes for block in saved), round(root.nodes), contents=kept)
+    return graph, not tree.cut_short
