@@ -7,7 +7,7 @@ from torch import nn
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 THINGS, COLOURS, LONGEST_QUESTION = 2, 4, 6
-SMALL = argparse.Namespace(words=100, side=6, channels=32, width=32, batch=48, steps=24)
+SMALL = argparse.Namespace(words=150, side=6, channels=32, width=32, batch=48, steps=20)
 FULL = argparse.Namespace(words=10_000, side=14, channels=512, width=512, batch=32, steps=30)
 
 
