@@ -25,6 +25,7 @@ MAY_IMPORT = {
     "_repair": ANALYSES,
     "_repair/harness": BASE | {"_probe", "_repair"},  # It runs inside the watched process.
     "_cli": SERVICES,
+    "_api": SERVICES | {"_probe"},
 }
 
 

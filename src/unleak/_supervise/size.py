@@ -14,6 +14,15 @@ _SMALLEST = 1 << 20
 _LARGEST = 1 << 60
 
 
+def parse_size(text: str) -> int | None:
+    """Units are powers of 1,024 however they are spelled, as in Slurm and Docker."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match or match[2]:
+        return None
+    count: float = float(match[1]) * 1024 ** "bkmgt".index((match[3] or "b").lower())
+    return round(count)
+
+
 @dataclass(frozen=True)
 class Limit:
     """A number of bytes, or else a share of what there is."""
@@ -23,16 +32,14 @@ class Limit:
 
     @classmethod
     def parse(cls, text: str) -> Limit:
-        """Units are powers of 1,024 however they are spelled, as in Slurm and Docker."""
         match = _SIZE.fullmatch(text.strip())
         if not match:
             raise UnleakError(f"--limit {text!r} is not a size: write it like 8G, 1.5 GiB or 80%")
-        number, percent, unit = float(match[1]), match[2], match[3] or "b"
-        if percent:
+        number, count = float(match[1]), parse_size(text)
+        if count is None:
             if not 0 < number <= 100:
                 raise UnleakError(f"--limit {text} must be above 0% and at most 100%")
             return cls(share=number / 100)
-        count = round(number * 1024 ** "bkmgt".index(unit.lower()))
         if count < _SMALLEST:
             raise UnleakError(f"--limit {text} is under 1 MiB: give a unit, as in 8G")
         return cls(bytes=min(count, _LARGEST))

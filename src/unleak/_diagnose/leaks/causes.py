@@ -280,7 +280,8 @@ def _growing_container(group: Group) -> Cause:
             f"Remove entries from {lead.name or 'it'} once you have used them, or give it a size "
             "limit."
         )
-    if group.rate.bytes * 4 < group.rate.python:
+    counts_tensors = group.watched.at_any_size and group.rate.bytes >= 1
+    if group.rate.bytes * 4 < group.rate.python and not counts_tensors:
         what = "images" if "image" in group.traits else "plain Python objects"
         return Cause("python-objects", f"{what} pile up in {lead.holder}", fix, at_any_size=False)
     what = "tensors" if "tensor" in group.traits else "arrays"

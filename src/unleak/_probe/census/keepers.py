@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import gc
+import itertools
 import sys
 import time
 from collections import defaultdict
@@ -116,11 +117,8 @@ def _passes_through_host(path: Path) -> bool:
     """What IPython, a prompt or the last error keep has its own name already."""
     if path[0][1] in ("__main__", "__mp_main__", "sys", "builtins"):
         return True
-    thing = resolve(path[:1], None)
-    for step in path[1:]:
-        if hosts.is_host_object(thing := follow(thing, step)):
-            return True
-    return False
+    things = itertools.accumulate(path[1:], follow, initial=resolve(path[:1], None))
+    return any(map(hosts.is_host_object, things))
 
 
 def _all_references(survey: Survey) -> Iterator[tuple[Branch, Reference]]:

@@ -12,6 +12,7 @@ import torch
 
 from .. import internals
 from ..frames import reraise_without_probe
+from . import numerics
 
 Observer = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
 
@@ -28,6 +29,8 @@ class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
         try:
             with internals.no_overrides():
                 result = getattr(func, "_op", func)(*args, **(kwargs or {}))
+                if getattr(func, "__name__", None) in numerics.DECOMPOSITIONS:
+                    result = numerics.with_plain_values(func, args, result, sys._getframe(1))
                 for observer in self.observers:
                     observer(func, args, kwargs or {}, result)
             return result
@@ -38,6 +41,8 @@ class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
 
 internals.hide_from_compiler(_Relay.__torch_dispatch__)
 _relays: dict[int, _Relay] = {}
+steady: list[Observer] = []
+"""Observers that must see every operator. The mode stays on for as long as they do."""
 
 
 def attach(observer: Observer) -> bool:
@@ -84,6 +89,8 @@ def detach() -> bool:
     # Leaving `inference_mode` restores the dispatch keys, and the next operator would then
     # look for a mode that is gone.
     if torch.is_inference_mode_enabled() and not relay.pushed_in_inference:
+        return False
+    if any(each in steady for each in relay.observers):
         return False
     if internals.in_backward() or internals.in_transform():
         return False

@@ -1,0 +1,1 @@
+"""Drives the probe and the diagnosis inside the caller's process. Importing this imports torch."""

@@ -1,0 +1,89 @@
+"""One session of the probe, from its start to its report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+from ..._probe.census import roots
+from ..._probe.session import Session
+from ..._record.control import Settings
+from ..._record.job_events import JobEnd
+from ..._report import model
+from ..results import Report, published
+from .memo import Memo
+
+_running: list[Recording] = []
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._memo = Memo()
+        self.session = Session(self._memo.write, Settings(folder=""))
+        self.is_running = False
+        self._counts_calls = False
+
+    @classmethod
+    @contextlib.contextmanager
+    def of_calls(cls, name: str, variables: dict[str, object]) -> Iterator[Recording]:
+        """Only `session.end_call` ends its steps."""
+        recording = cls()
+        recording.session.clock.pacer, recording._counts_calls = "call", True
+        with roots.lent(name, variables):
+            recording.start()
+            try:
+                yield recording
+            finally:
+                recording.finish(None)
+
+    def start(self) -> None:
+        self.is_running = True
+        _running.append(self)
+        self.session.start()
+
+    def finish(self, error: BaseException | None) -> None:
+        if self.is_running:
+            self.is_running = False
+            _running.remove(self)
+            try:
+                self.session.finish(error)
+            finally:
+                self.session.switch_off()  # Even if Ctrl-C cuts the last census short.
+            self._memo.run.jobs[0].write(JobEnd(time.time(), exit_code=int(error is not None)))
+
+    def diagnosis(self) -> model.Report:
+        """Without silenced findings, but with no edits, which take a large library to write."""
+        from ..._check import silence
+        from ..._diagnose import diagnose
+        from ..._supervise.cgroup import Cgroup
+
+        job = self._memo.job
+        job.memory_bytes, job.memory_scope = Cgroup().capacity()
+        report = diagnose(self._memo.run, at_any_size=self._counts_calls)
+        report.outcome = None  # The program has not ended, only the block.
+        if not self.session.clock.sites:
+            report.reason = (
+                "No step was seen: no module, loader, optimizer or backward was called. "
+                "To mark steps yourself, call unleak.step() in the loop."
+            )
+        report.not_watched.append("other processes, such as loader workers: use unleak run")
+        return silence.apply(report) if report.findings else report
+
+    def report(self) -> Report:
+        from ..._repair import suggest
+
+        return published(suggest(self.diagnosis()))
+
+
+def _stop_in_child() -> None:
+    """A forked loader worker would record for no reader."""
+    while _running:
+        recording = _running.pop()
+        recording.is_running = False
+        recording.session.switch_off()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_in_child)

@@ -1,0 +1,52 @@
+"""Tells which tensors are new since the last look, without keeping any alive."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from typing import Any
+
+from ..._probe import internals
+from ..._probe.census import roots
+from ..._probe.trace.ledger import existing_tensors
+from ..._report.model import Holding
+from . import moment
+
+Storages = weakref.WeakValueDictionary[int, Any]
+
+
+def storages_now() -> Storages:
+    with internals.unobserved():
+        tensors = existing_tensors(gc.get_objects())
+        return Storages({id(each): each for tensor in tensors for each in _storages(tensor)})
+
+
+def holders_since(known: Storages, variables: dict[str, object]) -> list[Holding]:
+    """Who holds the storages that are not `known`, which they then become."""
+    if not _new_tensors(known):
+        return []
+    gc.collect()
+    if not (tensors := _new_tensors(known)):
+        return []
+    with roots.lent("fixtures", variables):
+        found = moment.holders_of(tensors)
+    known.update(storages_now())
+    return found
+
+
+def _new_tensors(known: Storages) -> list[Any]:
+    with internals.unobserved():
+        tensors = existing_tensors(gc.get_objects())
+        # A gradient has no Python object until it is asked for.
+        tensors += [each.grad for each in tensors if _has_gradient(each)]
+        found = ((tensor, internals.storages(tensor)) for tensor in tensors)
+        return [t for t, own in found if any(id(each) not in known and len(each) for each in own)]
+
+
+def _storages(tensor: Any) -> list[Any]:
+    gradient = internals.storages(tensor.grad) if _has_gradient(tensor) else []
+    return [*internals.storages(tensor), *gradient]
+
+
+def _has_gradient(tensor: Any) -> bool:
+    return bool(tensor.is_leaf and tensor.grad is not None)

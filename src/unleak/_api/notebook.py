@@ -1,0 +1,78 @@
+"""`%load_ext unleak`, which adds `%%unleak` and `%unleak holders`."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from .._record.errors import UnleakError
+from .inspecting import holders
+from .requirements import require_torch
+from .watching import watch
+
+_USAGE = "write `%unleak holders`, or `%%unleak` alone on the first line of a cell"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.error import UsageError
+    from IPython.core.magic import no_var_expand
+
+    @no_var_expand
+    def unleak(line: str, cell: str | None = None) -> object:
+        """Find what holds PyTorch's memory.
+
+        %%unleak         Run the cell, and say whether it leaks, where, and how to cure that.
+        %unleak holders  List what holds the most memory now, and how to release what IPython keeps.
+        """
+        __tracebackhide__ = True
+        words = line.partition("#")[0].split()
+        try:
+            if cell is not None and not words:
+                return _run_watched(shell, cell)
+            if cell is None and words == ["holders"]:
+                return _display(holders())
+        except UnleakError as error:
+            raise UsageError(str(error)) from None
+        raise UsageError(_USAGE)
+
+    shell.register_magic_function(unleak, "line_cell", "unleak")
+
+
+def _run_watched(shell: Any, cell: str) -> object:
+    """Returns the value of a last expression, and lets an error out, as a plain cell does."""
+    __tracebackhide__ = True
+    statements, last = _compiled(shell, cell)
+    require_torch()
+    watched = watch()
+    try:
+        with watched:
+            exec(statements, shell.user_global_ns, shell.user_ns)
+            return eval(last, shell.user_global_ns, shell.user_ns)
+    finally:
+        _display(watched.report)
+
+
+def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
+    __tracebackhide__ = True
+    # A line in place of the magic's own, so that the numbers are those that the user sees.
+    blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source = "# %%unleak\n" + "\n" * blank_lines + shell.transform_cell(cell)
+    name = shell.compile.cache(source, _cell_number(shell))
+    tree = shell.transform_ast(shell.compile.ast_parse(source, name))
+    last = ast.parse("None", mode="eval")
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        last = ast.Expression(tree.body.pop().value)
+    return shell.compile(tree, name, "exec"), shell.compile(last, name, "eval")
+
+
+def _cell_number(shell: Any) -> int:
+    """Newer versions have counted on already while a cell runs, but its result knows."""
+    running = shell.displayhook.exec_result
+    return int(getattr(running, "execution_count", None) or shell.execution_count)
+
+
+def _display(result: object) -> None:
+    """Not returned, or it would take the place of what the user has in `_`."""
+    from IPython.display import display
+
+    display(result)  # type: ignore[no-untyped-call]

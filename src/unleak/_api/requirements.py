@@ -1,0 +1,18 @@
+"""What must hold before the engine is loaded."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+
+from .._record.errors import UnleakError
+
+
+def require_torch() -> None:
+    if sys.modules.get("torch") is None and importlib.util.find_spec("torch") is None:
+        raise UnleakError("unleak watches PyTorch, which is not installed in this environment")
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if type(value) is not int or value < least:
+        raise UnleakError(f"{name}={value!r} will not do: give a whole number, {least} or more")
