@@ -24,6 +24,11 @@ def test_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, newline)
     assert source.read(path).text == LEAK
 
 
+def test_code_pasted_from_a_web_page_is_read(project):
+    (project / "a.py").write_text(LEAK.replace("    ", "\xa0" * 4), encoding="utf-8")
+    assert [finding.line for finding in check(["a.py"]).findings] == [LEAK_LINE]
+
+
 def test_a_declared_encoding_is_used(tmp_path):
     path = tmp_path / "a.py"
     path.write_bytes("# coding: gbk\n损失 = 1\n".encode("gbk"))

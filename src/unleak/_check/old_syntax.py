@@ -21,7 +21,8 @@ _REWRITES = (
 
 
 def modernise(text: str) -> str:
-    """Handles `async=True`, and Python 2's print statement, `except X, e` and mixed tabs."""
+    """Handles `async=True`, Python 2's `print`, `except X, e` and tabs, and pasted spaces."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return text.expandtabs()
