@@ -57,7 +57,7 @@ def _details(finding: Finding, report: Report) -> list[str]:
     contents = describe_contents(finding.contents[:1], " a step" if growth else "")
     facts = {
         "Grows": _prose(growth or ""),
-        "Held by": _code(" > ".join(finding.held_by) or finding.holder or ""),
+        "Held by": _code(" > ".join(finding.held_by)),
         "Also held by": ", ".join(_code(other.holder) for other in finding.also[:_MOST_HOLDERS]),
         "Largest content": _code("".join(contents)),
         "Evidence": _prose(" ".join(finding.evidence)),

@@ -31,7 +31,7 @@ def add_finding(page: Page, finding: Finding) -> None:
     if growth and finding.loop:
         page.rows("loop", [f"{at(finding.loop)}{_inside(finding.loop.function)}"])
     page.rows("seen in", [listing(finding.processes, 8)] if finding.processes else [])
-    chain = " > ".join(finding.held_by) or finding.holder
+    chain = " > ".join(finding.held_by)
     page.rows("held by", [chain] if chain else [])
     page.rows(
         "also", (f"{h.holder} ({at(h.place)})" if h.place else h.holder for h in finding.also)
@@ -58,15 +58,19 @@ def describe_growth(finding: Finding) -> str | None:
 
 
 def describe_contents(contents: list[Content], period: str = "") -> list[str]:
-    texts = []
-    for content in contents[:_MOST_CONTENTS]:
+    """The first few, and every one whose size is explained."""
+    texts, rest = [], []
+    for position, content in enumerate(contents):
+        if position >= _MOST_CONTENTS and not content.explanation:
+            rest.append(content)
+            continue
         text = f"{content.dtype}[{', '.join(map(str, content.shape))}]"
         text += "" if content.device == "cpu" else f" on {content.device}"
         text += f" from {at(content.origin)}" if content.origin else ""
         text += f" in {content.module}" if content.module else ""
         text += f", {size(content.bytes)}{period}"
         texts.append(f"{text}: {content.explanation}" if content.explanation else text)
-    if rest := contents[_MOST_CONTENTS:]:
+    if rest:
         total = size(sum(content.bytes for content in rest))
         texts.append(f"and {plural(len(rest), 'more shape')}, {total}{period}")
     return texts

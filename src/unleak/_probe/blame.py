@@ -12,9 +12,9 @@ from .._record.events import Frame
 from .._record.holder_events import Link
 from . import internals
 from .census.graphs import inputs, top_node
+from .census.heap import cycle_through
 from .census.references import kind_of
 from .census.roots import resolve
-from .census.strays import cycle_through
 from .frames import MISSING, is_user_file, local_values, outward, reraise_without_probe, user_stack
 from .gauges import Gauge, measure
 

@@ -167,6 +167,10 @@ def _inner_names(tensor: Any) -> list[str]:
     return []
 
 
+def is_held_natively(tensor: Any) -> bool:
+    return bool(tensor._use_count() > 1)
+
+
 def version(tensor: Any) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 

@@ -23,6 +23,7 @@ _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
 _MOST_LOOPS = 8
+_WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
 _NOTABLE_SHARE = 0.25
@@ -53,8 +54,12 @@ class Investigation:
         self._started = time.monotonic()
         self._traced_levels: tuple[int, int] | None = None
 
-    def on_new_site(self, site: Site) -> None:
+    def on_new_site(self, site: Site, frame: FrameType) -> None:
         """Code that runs for the first time may hold the peak, and never run again."""
+        if site.kind == "backward" and not self._censuses and not self.sampler.in_worker:
+            if all(other.inner for other in self._clock.sites if other is not site):
+                # This call will end the steps. If its second turn crashes, that needs a baseline.
+                self._take_census(self._add_loop(site), site, frame, 0, risen=False)
         is_fresh = self.tracer.window is None or self.tracer.window.last_step == self._clock.step
         if site.kind in ("forward", "backward", "loader", "loop", "manual") and is_fresh:
             if not self.sampler.in_worker and self._can_afford(_STARTING_BUDGET):
@@ -149,19 +154,16 @@ class Investigation:
         new = self.suspects.take(result.findings, census, site, frame, step)
         paths = [path for path in result.library_paths if path not in self._library_paths]
         self._library_paths = [*self._library_paths, *paths][-32:]
-        puzzled = risen and (result.unexplained or loop.memory is None)
+        puzzled = result.unexplained and order.rise > order.steps_since * _WORTH_A_TRACE
+        look_again = result.look_again or (risen and loop.memory is None)
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
         loop.expect(sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains))
-        loop.note_census(
-            pressure, risen=risen, new=new, open_question=unconfirmed or puzzled or bool(paths)
-        )
+        loop.note_census(pressure, risen=risen, new=new, open_question=unconfirmed or look_again)
         loop.memory, loop.census_id, loop.census_step = result.memory, census, step
         self._latest = loop
         has_tensors = any(gain.total_bytes for gain in gains)
-        if (
-            (new and has_tensors) or (puzzled and order.rise > 1 << 20)
-        ) and not self.sampler.in_worker:
+        if ((new and has_tensors) or puzzled) and not self.sampler.in_worker:
             self.tracer.open(step, 2 + puzzled, at_step_start=True)
 
     def _high_water(self) -> int:

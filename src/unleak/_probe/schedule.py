@@ -80,7 +80,11 @@ class LoopSchedule:
         """`new`: it found something new. `open_question`: it left something to confirm."""
         if risen and not new:
             self._fruitless += 1
-        self._gap = _FIRST_GAP + 1 if new or (risen and open_question) else 2 * self._gap
+        self._gap = (
+            _FIRST_GAP + 1
+            if new or (risen and open_question and self._fruitless < 3)
+            else 2 * self._gap
+        )
         self._gap = max(self._gap, _FIRST_GAP)
         self._follows_up, self._at_census = open_question, pressure
         self._last_turn, self.censuses = self.turns, self.censuses + 1

@@ -158,6 +158,9 @@ class Session:
             if kind == "detach":
                 self.investigation.tracer.flow.note_detach(subject, frame)
                 return
+            if kind == "forward" and self.investigation.tracer.window is None:
+                if self.clock.repeats_inner_call(frame) and mode.is_idle():
+                    return
             if internals.takes_no_step():
                 return
             site = self.clock.site_at(kind, frame)
@@ -204,7 +207,7 @@ class Session:
             )
             self.journal.write(event)
             self._sites_written += 1
-        self.investigation.on_new_site(site)
+        self.investigation.on_new_site(site, frame)
 
 
 def _role() -> events.Role:

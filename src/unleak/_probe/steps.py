@@ -13,6 +13,7 @@ from .frames import is_user_file, outward, user_stack
 _MOST_SITES = 256
 _MOST_STACKS = 4096
 _DEEPEST_STACK = 64
+_CALLS_UNCHECKED = 64
 # An inner loop that turns this often with no step around it is the real loop after all.
 _LONGEST_INNER_LOOP = 4096
 _MOST_MODULES_IN_A_STEP = 512
@@ -31,6 +32,8 @@ class Site:
         # Turns many times a batch, as a loop over time steps does, and so ends no step.
         self.inner = False
         self.longest_burst = 0
+        # For a loader: which sites fired next after its last two calls.
+        self.followers: tuple[Site | None, Site | None] = (None, None)
         # For a site that marks batches: how it is finding out which others are inner.
         self.checks_left = 0
         self.known_sites = 0
@@ -52,6 +55,8 @@ class Clock:
         self._by_offsets: dict[tuple[int, ...], Site] = {}
         self._by_positions: dict[tuple[object, ...], Site] = {}
         self._new_loader: Site | None = None
+        self._inner_calls: dict[tuple[int, int, int], Site] = {}
+        self._last_fired: Site | None = None
 
     def site_at(self, kind: SiteKind, frame: FrameType) -> Site | None:
         offsets: list[int] = []
@@ -60,12 +65,27 @@ class Clock:
             offsets += (id(current.f_code), current.f_lasti)
             current = current.f_back
         key = tuple(offsets)
-        return self._by_offsets.get(key) or self._add(kind, frame, key)
+        site = self._by_offsets.get(key) or self._add(kind, frame, key)
+        if site is not None and site.inner and len(self._inner_calls) < _MOST_SITES:
+            self._inner_calls[id(frame), key[0], key[1]] = site
+        return site
+
+    def repeats_inner_call(self, frame: FrameType) -> bool:
+        """Count the call without reading the stack, if this very frame has made it in this step."""
+        site = self._inner_calls.get((id(frame), id(frame.f_code), frame.f_lasti))
+        if site is None or site.calls_in_step % _CALLS_UNCHECKED == 0:
+            return False
+        site.turns += 1
+        site.calls_in_step += 1
+        return True
 
     def fire(self, site: Site, subject: object) -> bool:
         """Count one call. True if it ends a step and begins the next."""
         if self.pacer is not None or site.kind == "manual":
             return self._fire_paced(site)
+        earlier, self._last_fired = self._last_fired, site
+        if earlier is not None and earlier.kind == "loader":
+            earlier.followers = (earlier.followers[1], site)
         repeats = site.last_step == self.step
         site.calls_in_step = site.calls_in_step + 1 if repeats else 1
         if site.inner:
@@ -75,6 +95,8 @@ class Clock:
             return False
         if site.kind == "loader" and not internals.batches_yielded(subject):
             # The last epoch's final call found no batch, so the step that it began is empty.
+            # Some frameworks count the batches and never make that call.
+            site.turns += site.followers[0] is site.followers[1] is not None
             self._new_loader = site
             ends = repeats and self.step_has_work
         elif repeats and site.kind == "forward" and self._is_next_layer(site, subject):
@@ -89,6 +111,7 @@ class Clock:
             self._find_inner_sites(site)
         if ends:
             self.step += 1
+            self._inner_calls.clear()
             self._new_loader, site.calls_in_step = None, 1
         self.step_has_work = site.kind != "loader" or (self.step_has_work and not ends)
         site.last_step = self.step
@@ -136,6 +159,7 @@ class Clock:
             for other in self.sites:
                 if other.inner and self._new_loader is None and not other.is_deeper_than(site):
                     other.inner = other.last_step != self.step
+                    self._inner_calls.clear()
             return False
         if any(other.kind == "backward" for other in self.sites):
             return False

@@ -70,6 +70,11 @@ class Case:
         return self.kind in ("garbage", "unreachable")
 
     @property
+    def is_in_a_library(self) -> bool:
+        """No variable of the user's leads to it."""
+        return self.path[0].defined is None and self.path[0].name != "__main__"
+
+    @property
     def holds_hooks(self) -> bool:
         return self.kind == "length" and self.path[-1].name.endswith("_hooks")
 

@@ -9,7 +9,7 @@ from ..._report.model import Remedy
 from ..._report.words import listing, size
 from .. import remedies
 from .groups import Group
-from .stores import is_accumulation
+from .stores import is_accumulation, line_to_change
 
 _PINNING_RATIO = 2
 
@@ -123,7 +123,7 @@ def _unreachable(group: Group) -> Cause | None:
         "unreachable-memory",
         "tensors stay alive although no variable reaches them",
         "Native code holds them. Look for a hook, a custom autograd function or an extension "
-        "that is given these tensors, and give it detached copies.",
+        "that is given these tensors and never lets them go.",
         remedies.no_grad(group) if group.has_graph else [],
         holder="native code",
         at_any_size=group.has_graph,
@@ -191,11 +191,13 @@ def _kept_exception(group: Group) -> Cause | None:
 def _open_figures(group: Group) -> Cause | None:
     if "figure" not in group.traits:
         return None
+    frame = line_to_change(group.lead)[0]
+    name = group.watched.sources.name_assigned_at(frame) or ""
     in_pyplot = group.lead.path[0].name.startswith(("matplotlib", "pylab"))
     return Cause(
         "open-figures",
         "a figure is opened again and again, and never closed",
-        "Call plt.close(fig) once the figure is saved"
+        f"Call plt.close({name}) once the figure is saved"
         + ("." if in_pyplot else f", and do not keep it in {group.lead.holder}."),
         holder="pyplot's open figures (Gcf.figs)" if in_pyplot else None,
     )
@@ -266,8 +268,10 @@ def _growing_tensor(group: Group) -> Cause | None:
 
 def _growing_container(group: Group) -> Cause:
     lead = group.lead
+    is_plain = group.rate.bytes * 4 < group.rate.python
+    summary = "a running summary" if is_plain else "a number (.item())"
     fix = (
-        f"Keep only what you need: a number (.item()), the last few (deque(maxlen=N)), or empty "
+        f"Keep only what you need: {summary} or the last few (deque(maxlen=N)). Or empty "
         f"{lead.name or 'it'} once you have used it."
     )
     if lead.path[-1].kind == "default":

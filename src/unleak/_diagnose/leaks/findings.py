@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 from ..._record.events import Crash
 from ..._record.paths import piece
 from ..._report.model import Content, Finding, Fix, Growth, Holder
-from ..._report.words import KIB, MIB, listing, plural, size
+from ..._report.words import GIB, KIB, MIB, listing, plural, size
 from ..holdings import content_of, held_by
 from ..process import Watched, located
 from ..projection import project
+from ..series import in_use, rise
 from .advice import library_advice
 from .cases import Case, cases_of
 from .causes import Cause, cause_of
 from .course import Course, caused_the_crash, course_of
 from .groups import Group, grouped
-from .stores import is_accumulation, line_to_change, states_a_bound
+from .stores import is_accumulation, line_to_change, may_be_emptied, states_a_bound
 
 SMALL_RATE = 16 * KIB
 TOTAL_THAT_MATTERS = 256 * MIB
 _WORTH_A_NOTE = 8 * MIB
 # A finding is announced once it has lasted this many steps and seconds.
 _CERTAIN_AFTER = (30, 2.0)
-_PLAIN_RESULTS_CERTAIN_AFTER_SECONDS = 30.0
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Growths:
     rising: list[Group] = field(default_factory=list)
     others: list[Group] = field(default_factory=list)
     """Those that grew and then stopped or fell."""
+    in_libraries: list[Finding] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
 
@@ -47,7 +48,9 @@ def find_growths(watched: Watched) -> Growths:
         for group in grouped(_without_hidden_parts(cases)):
             if course is Course.RISING:
                 found.rising.append(group)
-                found.findings += filter(None, [_rising(group)])
+                if finding := _rising(group):
+                    found.findings.append(finding)
+                    found.in_libraries += [finding] * group.lead.is_in_a_library
             elif course is not Course.UNPROVEN and group.kept >= MIB:
                 found.others.append(group)
                 _add_look_alike(found, group, course)
@@ -80,10 +83,10 @@ def _rising(group: Group) -> Finding | None:
         if not group.lead.is_cycle:
             finding.code = "collected-results"
             finding.message = f"{finding.holder} collects results, too few to matter yet"
-            finding.fix = Fix(f"Nothing to change now. For a very long run: {_lower(cause.fix)}")
+            finding.fix = Fix("Nothing to change, unless the run gets very much longer.")
     else:
         project(finding, group.watched, _seconds_per_step(group))
-        finding.certain = _is_certain(group, cause)
+        finding.certain = _is_certain(group)
     return finding
 
 
@@ -134,6 +137,10 @@ def _describe(group: Group, cause: Cause) -> Finding:
     finding.evidence = _evidence(group)
     finding.fix = Fix(library_advice(group) or cause.fix, remedies=cause.remedies)
     finding.growth = _growth(group)
+    if "figure" in group.traits and (counted := rise(watched.series(in_use))):
+        # A figure's pixels are native memory, which only the counters see.
+        finding.other_bytes_per_step = round(max(counted.rate - rate.bytes, rate.python))
+        finding.bytes = max(group.kept, counted.total)
     if watched.is_worker:
         finding.message += " in a loader worker"
     return located(finding, group.place_of(lead))
@@ -153,6 +160,8 @@ def _held_by(group: Group) -> list[str]:
         return words
     count = max(lead.trend.size, lead.trend.highest_drop) if lead.trend else lead.latest.total_size
     inside = [piece(link) for path in lead.latest.items[:1] for link in path[1:]]
+    if "exception" in lead.traits:
+        inside = [".__traceback__", "the failed call's variables"]
     words += [plural(count, "entry", "entries"), *inside]
     return [*words, "grad_fn"] if group.has_graph else words
 
@@ -181,6 +190,8 @@ def _evidence(group: Group) -> list[str]:
     frame, seen = line_to_change(lead)
     if frame is None:
         said.append("The line at which it grows was not found.")
+    elif not seen and len(lead.path) == 1:
+        said.append("No store was seen; the line is the likeliest one in the source and the trace.")
     elif not seen:
         said.append("The line was read from the source; the store itself was not seen.")
     if lead.latest.copies > 1:
@@ -220,17 +231,10 @@ def _seconds_per_step(group: Group) -> float | None:
     return watched.step_seconds
 
 
-def _is_certain(group: Group, cause: Cause) -> bool:
-    """Results may be collected on purpose and dropped when the epoch ends, so those wait longer."""
+def _is_certain(group: Group) -> bool:
+    """Where the code empties the holder somewhere, its growth may yet end with the epoch."""
     steps, seconds = _CERTAIN_AFTER
     watched, start = group.watched, group.lead.first_step
-    lasted = watched.seconds_since(start)
-    if watched.steps - start < steps or lasted < seconds:
+    if watched.steps - start < steps or watched.seconds_since(start) < seconds:
         return False
-    plain = cause.code in ("growing-container", "growing-tensor", "python-objects")
-    large = group.kept >= TOTAL_THAT_MATTERS
-    return not plain or large or lasted >= _PLAIN_RESULTS_CERTAIN_AFTER_SECONDS
-
-
-def _lower(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
+    return group.kept >= GIB or not (may_be_emptied(group.lead) or watched.is_worker)

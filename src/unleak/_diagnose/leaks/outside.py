@@ -21,6 +21,8 @@ from .findings import SMALL_RATE, TOTAL_THAT_MATTERS, Growths
 _WORTH_A_NOTE = 48 * MIB
 _SMALLEST_COPY_ON_WRITE = 16 * MIB
 _SMALLEST_CACHE = 4 * MIB
+# These stop by themselves, at a size that is not known, so they get no projection.
+_BOUNDED = ("convolution-cache", "copy-on-write")
 _FEWEST_DESCRIPTORS = 20
 _FEWEST_RECOMPILATIONS = 8
 
@@ -71,7 +73,7 @@ class Counters:
     def place_of_call(self, *names: str) -> Place | None:
         calls = self.watched.sources.calls(*names)
         stack = self.watched.stack_of(self.watched.main_site)
-        near = [each for each in calls if any(_surrounds(each, frame) for frame in stack)]
+        near = [each for each in calls if any(_is_beside(each, frame) for frame in stack)]
         chosen = near if len(near) == 1 else calls
         return self.watched.sources.place(chosen[0].frame) if len(chosen) == 1 else None
 
@@ -86,14 +88,14 @@ def find_outside_growth(watched: Watched, growths: Growths) -> list[Finding]:
         if watched.is_worker and watched.share_of_run < 0.5:
             finding.severity = "note"
             finding.evidence.append("The worker ends with its epoch, and its memory is freed.")
-        if finding.severity == "error":
+        if finding.severity == "error" and finding.code not in _BOUNDED:
             project(finding, watched, watched.step_seconds)
             finding.certain = (finding.bytes or 0) >= TOTAL_THAT_MATTERS
     return findings
 
 
-def _surrounds(call: Spot, frame: Frame) -> bool:
-    """Whether `call` opens a `with` block around the frame, or shares its function."""
+def _is_beside(call: Spot, frame: Frame) -> bool:
+    """Whether `call` is in that frame's function."""
     return call.file == frame.file and call.frame.function == frame.function
 
 
@@ -108,7 +110,7 @@ def _profiler(counters: Counters) -> Finding | None:
         "a profiler is left running, and keeps an event for every operator",
         heap,
         "Profile a few steps only: pass schedule=torch.profiler.schedule(wait=1, warmup=1, "
-        "active=3, repeat=1), and call prof.step() after each step.",
+        "active=3, repeat=1), and call the profiler's step() after each step.",
     )
     finding.evidence = ["The profiler was on throughout, and only native memory rose."]
     return located(finding, counters.place_of_call("profile", "PyTorchProfiler"))
@@ -124,9 +126,11 @@ def _recompilation(counters: Counters) -> Finding | None:
         "torch.compile's cache",
         "torch.compile keeps compiling, and keeps every result",
         memory,
-        "Call torch.compile once, outside the loop, and pass changing numbers as tensors. "
-        "TORCH_LOGS=recompiles prints why it compiles again.",
+        "Compile one function once, with dynamic=True if shapes change, and pass changing numbers "
+        "as tensors. Do not raise the recompile limit. TORCH_LOGS=recompiles prints the reason.",
     )
+    for symptom in counters.growths.in_libraries:
+        counters.growths.findings.remove(symptom)
     count = counters.watched.samples[-1].compiled_graphs
     finding.evidence = [f"{plural(count, 'graph')} compiled so far, up to the last steps."]
     return located(finding, counters.place_of_call("compile"))

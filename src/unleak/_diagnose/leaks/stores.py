@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -191,6 +192,28 @@ def states_a_bound(case: Case) -> bool:
             )
             if sliced and (mentions(node.value, name) or _is_tail(node.value)):
                 return True
+    return False
+
+
+def may_be_emptied(case: Case) -> bool:
+    """Whether the code resets the holder, or calls the function that it lives in, in a loop."""
+    root, sources = case.path[0], case.watched.sources
+    if root.kind == "frame":
+        stack = case.watched.stack_of(case.site)
+        callers = itertools.takewhile(lambda frame: frame.function != root.name, stack)
+        if root.defined is None or sources.loops(list(callers)):
+            return True
+    for spot in [] if case.is_cycle else _in_scope(case):
+        node = spot.node
+        if called_name(node) in _REMOVING | {"reset", "detach_"} and mentions(node, case.name):
+            return True
+        assigns = isinstance(node, ast.Assign) and case.name in assigned_names(node)
+        in_method = root.kind != "frame" or len(case.links) > 2
+        repeats = spot.loops or (
+            in_method and spot.function and "__init__" not in spot.frame.function
+        )
+        if assigns and repeats and not _is_store(spot, case):
+            return True
     return False
 
 

@@ -76,7 +76,7 @@ def reaches(node: Any, edge: Edge, allowance: Allowance) -> bool:
 
 class GraphWalk:
     def __init__(self, tree: Tree, allowance: Allowance) -> None:
-        self._tree, self._allowance = tree, allowance
+        self._tree, self.allowance = tree, allowance
         self._owners: dict[int, tuple[Any, Branch]] = {}
 
     def claim_all(self, first: set[int]) -> None:
@@ -89,7 +89,7 @@ class GraphWalk:
             waiting.sort(key=lambda each: (id(each) not in first, top_number(each.thing)))
             for branch in waiting:
                 self._claim(branch)
-            self._tree.grow(self._allowance.deadline)
+            self._tree.grow(self.allowance.deadline)
 
     def _claim(self, branch: Branch) -> None:
         stack = [top_node(branch.thing)]
@@ -99,7 +99,7 @@ class GraphWalk:
                 self._claim_leaf(node, branch)
             elif known := self._owners.get(id(node)):
                 self._tree.note_overlap(known[1], branch, graph=True)
-            elif self._allowance.spend():
+            elif self.allowance.spend():
                 self._owners[id(node)] = (node, branch)
                 branch.nodes += branch.weight
                 stack += self._claim_saved(node, branch)

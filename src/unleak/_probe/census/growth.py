@@ -69,7 +69,9 @@ def find_growth(
         above = [found[each] for each in branch.lineage()[:-1] if each in found] if kind else []
         if kind is None or any(each.kind == "links" for each in above):
             continue
-        if above and kind != "length" and kind_of(branch.parent and branch.parent.thing).container:
+        # The entry that was newest last time may simply have been filled in since.
+        is_entry = kind != "length" and kind_of(branch.parent and branch.parent.thing).container
+        if above and (is_entry or (kind == "length" and gain.size == total.size)):
             continue
         found[branch] = Grown(branch, kind, gain, total)
         if above:

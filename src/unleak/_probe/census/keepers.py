@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from ..._record.holder_events import Held, Link
 from .. import internals
-from . import contents, hosts, payloads, strays
+from . import contents, heap, hosts, payloads
 from .graphs import Allowance, GraphWalk, inputs, top_node
 from .inventory import largest_holders
 from .references import Reference, follow, kind_of, references, state_of
@@ -97,8 +97,8 @@ def _with_libraries(survey: Survey, tensors: list[Any]) -> Survey:
     owners = [
         each for each in gc.get_referrers(*tables) if any(state_of(each) is t for t in tables)
     ]
-    targets = {id(each) for each in (*referrers, *owners) if id(each) not in seen}
-    paths = strays.Reachability([]).library_paths(targets) + _module_variables(tensors)
+    targets = [each for each in (*referrers, *owners) if id(each) not in seen]
+    paths = heap.paths_from_modules(targets, referrers) + _module_variables(tensors)
     paths = [path for path in paths if not _passes_through_host(path)]
     return Survey(dataclasses.replace(order, library_paths=paths)) if paths else survey
 

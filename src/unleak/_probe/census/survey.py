@@ -9,10 +9,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._record.events import NODE_BYTES
 from ..._record.holder_events import Gain, Link, SuspectKind
 from ..frames import MISSING
 from ..trace.ledger import Ledger
-from . import contents, growth, strays
+from . import contents, growth, heap, strays
 from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
 from .growth import Grown
 from .payloads import Block
@@ -20,7 +21,9 @@ from .references import entries, follow, kind_of, state_of
 from .roots import Path, Root, module_root, resolve
 from .tree import Branch, Trait, Tree
 
-_MANY_STRAYS = 8
+# Bytes a step below which the whole heap, and then the libraries, are not searched.
+_LEAST_RATE = 512
+_LIBRARY_RATE = 8 << 10
 
 
 @dataclass
@@ -35,7 +38,6 @@ class Order:
     """How much the counters have risen since then."""
     known: set[int] = field(default_factory=set)
     library_paths: list[Path] = field(default_factory=list)
-    may_go_deep: bool = True
     most_nodes: int = 0
     seconds: float = 0.45
     """Of CPU time, for Python's objects and again for the graphs."""
@@ -59,6 +61,7 @@ class Result:
     storage_bytes: dict[str, int]
     library_paths: list[Path]
     unexplained: bool
+    look_again: bool
     deep: bool
     cut_short: bool
     largest_objects: tuple[list[Link], int]
@@ -72,7 +75,8 @@ class Memory:
     addresses: set[int] = field(default_factory=set)
     weight: int = 0
     lengths: dict[int, int] | None = None
-    strays: int | None = None
+    beyond: int = 0
+    """The weight of what no variable reaches."""
     stay_deep: bool = False
 
 
@@ -91,8 +95,12 @@ class Survey:
         self._graphs.claim_all(self.carriers)
 
     def compare(self) -> Result:
-        unexplained = self._is_unexplained()
-        deep = self.order.may_go_deep and (unexplained or self.before.stay_deep) and self._widen()
+        self._now.weight, self._now.lengths = self._weight(), self.before.lengths
+        # The counters rose by much more than all that the variables reach.
+        explained = max(self._now.weight - self.before.weight, self.order.steps_since * _LEAST_RATE)
+        unexplained = self.order.rise > 2 * explained and not self.tree.cut_short
+        deep = unexplained or self.before.stay_deep
+        look_again = deep and self._look_beyond_variables()
         self.tree.add_up()
         grown = growth.find_growth(self.tree, self.before.amounts, self.carriers, self.order.known)
         findings = self._describe(grown) if self.order.memory else []
@@ -108,6 +116,7 @@ class Survey:
             dict(by_device),
             self._new_paths,
             unexplained and not self._now.stay_deep,
+            look_again or bool(self._new_paths),
             deep,
             self.tree.cut_short,
             self._largest_objects(),
@@ -145,63 +154,28 @@ class Survey:
                 if moved_on and reaches(top_node(branch.thing), earlier, self.allowance):
                     self.carriers.add(id(branch))
 
-    def _is_unexplained(self) -> bool:
-        """Whether the counters rose by much more than all that the roots reach."""
-        self._now.weight = sum(growth.Amounts.of(branch).weight for branch in self.tree.branches)
-        explained = self._now.weight - self.before.weight
-        return self.order.rise > max(2 * explained, 0) and not self.tree.cut_short
+    def _weight(self) -> int:
+        return round(sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches))
 
-    def _widen(self) -> bool:
-        """Look over the whole heap. True if that gave cause to search it for holders."""
-        objects = gc.get_objects()
-        lost = (
-            []
-            if self.tree.sampled and self._sampled_grew()
-            else strays.stray_tensors(objects, self.tree)
+    def _look_beyond_variables(self) -> bool:
+        """Garbage and native code, then libraries' globals. True if another look would help."""
+        order, objects = self.order, gc.get_objects()
+        self.allowance.renew(order.seconds)
+        found = strays.Strays(self.tree, self._graphs, order.seconds)
+        found.add_all(objects)
+        if (step := self._traced_step()) is not None:
+            found.add_survivors(order.ledger, step)
+        self._cycles, self._now.beyond = found.cycles, self._weight() - self._now.weight
+        explained = (self._now.beyond - self.before.beyond) * 2 > order.rise
+        if explained or order.rise < order.steps_since * _LIBRARY_RATE:
+            return explained
+        self._now.lengths, grown = heap.grown_containers(
+            objects, self.before.lengths, self.tree.seen
         )
-        lengths = self._now.lengths = strays.container_lengths(objects)
-        self._now.strays = len(lost)
-        earlier = self.before.lengths or {}
-        least = max(self.order.steps_since // 2, 2)
-        longer = {
-            key
-            for key, count in lengths.items() - earlier.items()
-            if count - earlier.get(key, count) >= least and key not in self.tree.seen
-        }
-        expected = _MANY_STRAYS - 2 if self.before.strays is None else self.before.strays
-        if not (longer or len(lost) >= expected + 2 or self.before.stay_deep):
-            return False
-        reachable = strays.Reachability(self.order.roots)
-        if targets := longer & reachable.ids:
-            self._new_paths = reachable.library_paths(targets)
+        self._new_paths = heap.paths_from_modules(grown, objects)
         for path in self._new_paths:
             self._walk_library_path(path)
-        lost_ids = set(map(id, lost))
-        del lost
-        garbage, held = strays.split_unreachable(objects, reachable.ids | self.tree.seen.keys())
-        self.allowance.renew(self.order.seconds)
-        groups = strays.Groups(self.tree, self.allowance.deadline + self.order.seconds)
-        groups.add_garbage(garbage)
-        groups.add_native_roots(held)
-        self._graphs.claim_all(set())
-        unreached = lost_ids - reachable.ids
-        lost = [each for each in objects if id(each) in unreached]
-        for add in (groups.add_cycles, groups.add_others):
-            add(lost)
-            self.allowance.renew(self.order.seconds)
-            self._graphs.claim_all(set())
-        if (step := self._traced_step()) is not None:
-            groups.add_survivors(self.order.ledger, step)
-        self._cycles = groups.cycles
-        return True
-
-    def _sampled_grew(self) -> bool:
-        """The skipped entries of a long container would pass for strays."""
-        return any(
-            branch.size > max(self.before.amounts.get(branch.key or 0, (0,))[0], 3000)
-            for branch in self.tree.branches
-            if kind_of(branch.thing).container
-        )
+        return self.before.lengths is None
 
     def _traced_step(self) -> int | None:
         """The latest traced step old enough that no variable still has its values by chance."""

@@ -220,7 +220,7 @@ class Tree:
     def _visit_entries(self, branch: Branch, base: Any) -> None:
         thing, size = branch.thing, branch.size
         first = list(itertools.islice(_values(thing, base), _FIRST_ENTRIES))
-        if size <= _FIRST_ENTRIES and base is not dict and _all_numbers(first):
+        if base is not dict and _all_numbers(first) and _ends_in_a_number(thing, size):
             branch.python += self._atom_bytes(first[-1]) * size * branch.weight
             return
         of_containers = all(kind_of(each).container not in (None, tuple) for each in first[:9])
@@ -247,6 +247,10 @@ class Tree:
 
 def _values(container: Any, base: Any) -> Iterator[Any]:
     return iter(dict.values(container) if base is dict else base.__iter__(container))
+
+
+def _ends_in_a_number(container: Any, size: int) -> bool:
+    return size <= _FIRST_ENTRIES or (type(container) is list and _all_numbers(container[-8:]))
 
 
 def _all_numbers(values: list[Any]) -> bool:

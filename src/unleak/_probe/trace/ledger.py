@@ -154,7 +154,8 @@ class Ledger:
         entry.key, entry.bytes, entry.origin = id(storage), 0, origin
         entry.device = self._device_name(storage.device)
         entry.dtype, entry.shape = tensor.dtype, () if tensor.is_nested else tuple(tensor.shape)
-        entry.step, entry.born, entry.graph = self.step, self.time, self.time
+        entry.step = -1 if origin is NOWHERE else self.step
+        entry.born = entry.graph = self.time
         entry.died = entry.role = entry.grown_from = entry.reduced_to = None
         entry.recorded = entry.read_in_backward = False
         entry.parameters = entry.cuts = 0

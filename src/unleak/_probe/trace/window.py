@@ -14,7 +14,8 @@ from ..._record.trace_events import Convolutions, LoopBound, SliceWrites, Weight
 from .. import internals
 from .bounds import loop_bounds
 from .flow import GradientFlow
-from .ledger import Entry, Ledger, Origin
+from .ledger import NOWHERE, Entry, Ledger, Origin
+from .numerics import changes_backward
 from .origins import Names, Origins
 
 _COPYING = {"cat", "stack", "clone", "_to_copy", "copy_", "constant_pad_nd"}
@@ -23,9 +24,6 @@ _RECENT = 16
 _SMALLEST_TEMPORARY = 1 << 16
 _TURNS_OF_A_LOOP = 8
 _MOST_SHAPES = 4096
-# With any mode active, torch computes these operators' gradients by another formula, which
-# rounds differently. A backward pass through one of them is left untraced.
-_MODE_SENSITIVE = ("prod", "cumprod", "linalg_", "_linalg_")
 
 
 @dataclass
@@ -62,13 +60,13 @@ class Window:
         if operator is None:
             operator = _Operator(*internals.describe_operator(function))
             self._operators[id(function)] = operator
-            self.backward_is_sensitive |= operator.name.startswith(_MODE_SENSITIVE)
         if operator.is_view and operator.name not in ("lift_fresh", "detach"):
             return
         backward = internals.in_backward()
         phase = "backward" if backward else ""
         origin = self._origins.at(frame, operator.name, self.call, phase)
-        inputs = self._entries(arguments, origin)
+        # What backward reads and the ledger lacks was saved before the tracing began.
+        inputs = self._entries(arguments, NOWHERE if backward else origin)
         before = self._ledger.time
         outputs = self._entries((result,), origin)
         if backward:
@@ -89,7 +87,8 @@ class Window:
         self._note_sizes(inputs, [entry for _, entry in outputs if entry.born > before])
         if recording:
             self._note_turn(origin, frame)
-        if operator.name == "convolution" and inputs and inputs[0][1].device == "cpu":
+            self.backward_is_sensitive |= changes_backward(operator.name, [t for t, _ in inputs])
+        if operator.name.startswith("conv") and inputs and inputs[0][1].device == "cpu":
             self._note_convolution(inputs[0][0], origin)
         elif operator.name in ("_cudnn_rnn", "_cudnn_rnn_flatten_weight") and outputs:
             self._note_flat_weights(outputs[-1][1], before, origin)

@@ -1,0 +1,140 @@
+"""Searches of the whole heap. Each avoids touching every object from Python, which is slow."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import sys
+import types
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Any
+
+from .references import ATOMS, Reference, first_references, kind_of
+from .roots import Path, module_root
+
+_SIZED = frozenset(map(id, (list, dict, set, deque, OrderedDict, defaultdict)))
+_YOUNG_OBJECTS = 40_000
+_LONGEST_CYCLE_SEARCH = 400
+_MOST_GROWN = 6
+_LEVELS_UP = 8
+_WIDEST_LEVEL = 24
+_WEIGHED_OBJECTS = 300
+
+
+def grown_containers(
+    objects: list[Any], earlier: dict[int, int] | None, reached: Container[int]
+) -> tuple[dict[int, int], list[Any]]:
+    """Every container's length by its id, and the few unreached ones that gained the most."""
+    found = itertools.compress(objects, map(_SIZED.__contains__, map(id, map(type, objects))))
+    containers = list(filter(None, found))
+    lengths = dict(zip(map(id, containers), map(len, containers), strict=True))
+    before = earlier or lengths
+    gains = {key: size - before.get(key, size) for key, size in lengths.items() - before.items()}
+    longer = {key for key, gain in gains.items() if gain > 1 and key not in reached}
+    grown = list(itertools.compress(containers, map(longer.__contains__, map(id, containers))))
+    grown.sort(key=lambda each: (-_weight_of_newest_entry(each), -gains[id(each)]))
+    return lengths, grown[:_MOST_GROWN]
+
+
+def _weight_of_newest_entry(container: Any) -> int:
+    """Roughly, in objects. A tensor or an array outweighs any number of others."""
+    entries = container.values() if isinstance(container, dict) else container
+    level = [next(iter(entries) if isinstance(entries, set) else reversed(entries))]
+    count = 0
+    while level and count < _WEIGHED_OBJECTS:
+        if any(kind_of(each).is_tensor or kind_of(each).is_array for each in level):
+            return 2 * _WEIGHED_OBJECTS
+        count += len(level)
+        level = [each for each in gc.get_referents(*level)[:_WEIGHED_OBJECTS] if _is_data(each)]
+    return min(count, _WEIGHED_OBJECTS)
+
+
+def _is_data(thing: Any) -> bool:
+    return not issubclass(type(thing), (type, types.ModuleType, types.FunctionType))
+
+
+def paths_from_modules(targets: list[Any], objects: list[Any]) -> list[Path]:
+    """Climbs from `targets` to the modules that hold them. `objects` is the census's own list."""
+    modules = {id(vars(m)): name for name, m in list(sys.modules.items()) if type(m) is type(sys)}
+    wanted = set(map(id, targets))
+    above, paths = {*wanted, id(targets), id(objects)}, []
+    level = tuple(targets)
+    for _ in range(_LEVELS_UP * bool(targets)):
+        found = [
+            each for each in gc.get_referrers(*level) if id(each) not in above and each is not level
+        ]
+        above.update(map(id, found))
+        for name in [modules[id(each)] for each in found if id(each) in modules]:
+            root = module_root(name, sys.modules[name])
+            for thing, trail in search(root.variables, lambda each: id(each) in above, 10_000):
+                if id(thing) in wanted:
+                    wanted.remove(id(thing))
+                    paths.append((root.step, *(step for step, _ in trail)))
+        level = tuple(each for each in found if id(each) not in modules)[:_WIDEST_LEVEL]
+        found.clear()
+        if not wanted or not level:
+            break
+    return paths
+
+
+def search(
+    start: Iterable[Reference], admits: Callable[[Any], bool], limit: int
+) -> Iterator[tuple[Any, list[Reference]]]:
+    """Objects in breadth-first order, each with the references that lead to it."""
+    seen: set[int] = set()
+    queue: deque[tuple[Iterable[Reference], list[Reference]]] = deque([(start, [])])
+    while queue and len(seen) < limit:
+        found, trail = queue.popleft()
+        for step, thing in found:
+            if id(type(thing)) not in ATOMS and id(thing) not in seen and admits(thing):
+                seen.add(id(thing))
+                yield thing, [*trail, (step, thing)]
+                queue.append((first_references(thing, limit), [*trail, (step, thing)]))
+
+
+def is_local_object(thing: Any) -> bool:
+    """Classes and models lead everywhere, and are no part of a cycle made anew each step."""
+    kind = kind_of(thing)
+    return not kind.is_module and not issubclass(kind.type, (type, types.ModuleType))
+
+
+def cycle_through(
+    thing: Any, admits: Callable[[Any], bool] = is_local_object, node: Any = None
+) -> list[Reference]:
+    """The shortest way from `thing` back to itself, or nothing. `node` is a tensor's grad_fn."""
+    start = [*first_references(thing, _LONGEST_CYCLE_SEARCH), (("attribute", "grad_fn"), node)]
+    trails = search(start, admits, _LONGEST_CYCLE_SEARCH)
+    return next((trail for found, trail in trails if found is thing), [])
+
+
+class _Marker:
+    """Garbage by construction: it shows how many references the search itself adds."""
+
+
+def split_young(
+    objects: list[Any], reached: Container[int]
+) -> tuple[list[Any], dict[int, tuple[Any, int]]]:
+    """The collector's own test, on the newest objects that the census has not `reached`.
+
+    Returns the garbage, and the objects that something else holds, each with its references.
+    `objects` must be the only list of them that the caller has.
+    """
+    young_count = sum(len(gc.get_objects(generation)) for generation in (0, 1))
+    newest = objects[:young_count] + objects[young_count:][-_YOUNG_OBJECTS:]
+    objects.append(_Marker())
+    young = [each for each in newest if id(each) not in reached] + objects[-1:]
+    del newest
+    inner = Counter(map(id, gc.get_referents(*young)))
+    outer = [sys.getrefcount(each) - inner[id(each)] for each in young]
+    counted = zip(young, outer, strict=True)
+    held = {
+        id(each): (each, count - outer[-1] + inner[id(each)])
+        for each, count in counted
+        if count > outer[-1]
+    }
+    garbage = {id(each): each for each in young[:-1]}
+    level = [each for each, _ in held.values()]
+    while level:
+        level = gc.get_referents(*(garbage.pop(id(each)) for each in level if id(each) in garbage))
+    return list(garbage.values()), held
