@@ -45,6 +45,10 @@ def imports(layer):
                     yield path.name, ".".join(filter(None, [*start, node.module, alias.name]))
 
 
+def test_every_layer_has_its_rule():
+    assert {path.stem for path in PACKAGE.glob("_[a-z]*")} <= set(MAY_IMPORT)
+
+
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_point_one_way(layer):
     allowed = MAY_IMPORT[layer] | {layer, "_version"}

@@ -213,6 +213,16 @@ def test_colour_changes_no_text_and_obeys_no_color(monkeypatch):
     assert plain.getvalue() == "\n" + render(LEAK)
 
 
+def test_an_explained_size_is_never_folded_away():
+    contents = [Content("float32", [count], 4 * count) for count in (50, 40, 30, 20, 10)]
+    contents[-1].explanation = "as many as rnn has parameters"
+    finding = Finding("stored-graph", "error", "Kept", contents=contents)
+    assert render(Report("leak", "Grows.", [finding])).splitlines()[5:7] == [
+        "            float32[10], 40 bytes: as many as rnn has parameters",
+        "            and 1 more shape, 80 bytes",
+    ]
+
+
 def test_a_size_is_never_split_from_its_unit():
     pages = [render(Report("leak", "x" * length + " 24 GiB")) for length in range(60, 80)]
     assert all("24 GiB" in page for page in pages)

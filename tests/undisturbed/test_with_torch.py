@@ -63,13 +63,15 @@ def test_results_random_streams_and_process_state(tmp_path):
         after_in_child=lambda: os.write(1, b"in a child"),
     )
     signal.signal(signal.SIGCHLD, lambda *_: happened.append("SIGCHLD"))
-    filters = list(warnings.filters)
+    # While it traces, the probe has one filter, which matches only its own module.
+    theirs = lambda: [each for each in warnings.filters if not str(each[3]).startswith("unleak.")]
+    filters = theirs()
     for number in range(40):
         print(step().hex(), random.random(), numpy.random.rand(), torch.rand(1).item())
         if number in (0, 1, 20):
             torch.nn.functional.softmax(torch.ones(2, 2))  # Warns from Python,
             torch.ones(2, 2, 2).T  # and from C++.
-    print(happened, filters == warnings.filters, gc.isenabled(), gc.get_threshold(), gc.garbage)
+    print(happened, filters == theirs(), gc.isenabled(), gc.get_threshold(), gc.garbage)
     print(sys.gettrace(), sys.getprofile(), threading.active_count(), len(os.listdir("/dev/fd")))
     print(sys.path, sorted(vars(model)), len(pickle.dumps(model)), sorted(optimizer.state_dict()))
     try:
