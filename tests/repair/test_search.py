@@ -125,6 +125,7 @@ def test_a_file_edited_during_the_first_run_is_refused(tmp_path):
         (passes(loss=None), None, "rounding", False, "changes the loss"),
         (passes(tensors=1), None, "none", False, "cuts the gradient of 1 tensor"),
         (passes(count=5), None, "none", False, "different number"),
+        (passes(count=5), passes(count=7), "none", True, "identical in 5"),
         (passes(norm=1.00002), passes(norm=1.00001), "none", True, "within the noise"),
         (passes(norm=1.001), passes(norm=1.00001), "none", False, "changes the gradients"),
         (passes(norm=1.2), passes(norm=1.3), "none", True, "the same shape"),

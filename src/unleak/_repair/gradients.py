@@ -33,7 +33,9 @@ def compare_passes(
     before: Passes, after: Passes, again: Passes | None, leeway: Leeway, *, whole: bool
 ) -> Comparison:
     """`again` is a second unedited run. Unless `whole`, the runs may end at different points."""
-    if before.keys() - after.keys() or (whole and _counts(before) != _counts(after)):
+    # A program may stop early on its loss, or by the clock.
+    same_length = whole and leeway != "later steps" and _counts(again or before) == _counts(before)
+    if before.keys() - after.keys() or (same_length and _counts(before) != _counts(after)):
         return Comparison(False, "it runs a different number of backward passes")
     largest, noisiest, count, first_change = 0.0, 0.0, 0, None
     for process, reference in before.items():

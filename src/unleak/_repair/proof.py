@@ -86,6 +86,8 @@ def same_results(before: Trial, after: Trial, again: Trial | None, leeway: Leewa
     )
     if not passes.same:
         return passes
+    if before.error:
+        return Comparison(True, f"up to the failure, {passes.text}")
     printed = compare_output(
         before.output,
         after.output,
@@ -94,6 +96,6 @@ def same_results(before: Trial, after: Trial, again: Trial | None, leeway: Leewa
         whole=whole,
     )
     # With no backward pass, the printed output is all the evidence there is.
-    if before.error or (leeway == "later steps" and before.passes and not printed.same):
+    if leeway == "later steps" and before.passes and not printed.same:
         return passes
     return Comparison(True, f"{passes.text}; {printed.text}") if printed.same else printed

@@ -155,7 +155,8 @@ def _process_name() -> str:
 def _local(tensor: Any) -> Any:
     """This process's part of a sharded tensor, or the entries of a sparse one."""
     tensor = getattr(tensor, "_local_tensor", tensor)
-    return tensor.coalesce().values() if tensor.is_sparse else tensor
+    tensor = tensor.coalesce() if tensor.is_sparse else tensor
+    return tensor if tensor.layout is torch.strided else tensor.values()
 
 
 def _reduced(gradient: torch.Tensor) -> Gradient:
