@@ -18,7 +18,7 @@ _MOST_WORKERS = 8
 # Neighbouring files import the same modules, so each worker gets them in runs.
 _RUN = 24
 # Syntax trees are millions of live objects, which the collector would scan again and again.
-_RARE_COLLECTIONS = (300_000, 10, 10)
+_RARE_COLLECTIONS = (1_000_000, 10, 10)
 
 
 def inspect_all(project: Project, roots: list[Path], files: list[Path]) -> list[Inspection]:

@@ -24,7 +24,8 @@ _OTHER_FRAMEWORK = re.compile(
 )
 _TORCH = re.compile(r"(?:import|from) (?:torch|lightning|pytorch_lightning)")
 _PROGRAM_FUEL = 20_000
-_FUNCTION_FUEL = 1_500
+_FUNCTION_FUEL = 1_000
+_CONSTRUCTOR_FUEL = 600
 
 
 @dataclass
@@ -47,25 +48,29 @@ def walks(project: Project, source: Source) -> Iterator[Walk]:
     for statement in source.tree.body:
         m.run([statement])
     reached = set(m.trace.reached)
-    yield _finish(m, None)
+    yield from _finish(m, None)
     for owner, node in openings(source):
         key = (str(source.path), node.lineno)
         if key not in reached:
             m = Machine(_LANGUAGE, project, Trace(False), lazy_scope(source), _FUNCTION_FUEL)
             _enter(m, owner, node)
             reached |= m.trace.reached
-            yield _finish(m, key)
+            yield from _finish(m, key)
 
 
-def _finish(m: Machine, start: FunctionKey | None) -> Walk:
+def _finish(m: Machine, start: FunctionKey | None) -> Iterator[Walk]:
     graph.settle(m.trace)
-    return Walk(m.trace, start, complete=m.fuel > 0)
+    yield Walk(m.trace, start, complete=m.fuel > 0)
+    # Breaks the cycles that would keep each syntax tree waiting for the garbage collector.
+    for scope in m.modules.values():
+        scope.attrs.clear()
 
 
 def _enter(m: Machine, owner: ast.ClassDef | None, node: Definition) -> None:
     anything = Call(node, spread=[Value()])
     callee = own(m, m.context.scope, (owner or node).name)
     if isinstance(callee, Class):
+        m.fuel = _CONSTRUCTOR_FUEL
         instance = calls.instantiate(m, callee, anything)
         m.fuel = _FUNCTION_FUEL
         if node.name in drivers.DRIVEN:
