@@ -40,7 +40,7 @@ def assert_no_leak(
     __tracebackhide__ = True
     if not callable(function):
         raise UnleakError(
-            f"assert_no_leak() takes a function to call, not a {type(function).__name__}"
+            f"assert_no_leak() takes a function to call, not {type(function).__name__}"
         )
     require_count("calls", calls, FEWEST_CALLS)
     require_count("warmup", warmup, 0)

@@ -25,7 +25,7 @@ def why(tensor: torch.Tensor) -> Why:
     """Who keeps `tensor` alive, and what it keeps alive."""
     if not issubclass(type(tensor), getattr(sys.modules.get("torch"), "Tensor", ())):
         raise UnleakError(
-            f"why() takes a tensor, not a {type(tensor).__name__}: "
+            f"why() takes a tensor, not {type(tensor).__name__}: "
             "unleak.holders() lists what other objects hold"
         )
     from .engine import moment

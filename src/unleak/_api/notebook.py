@@ -30,7 +30,8 @@ def load_ipython_extension(shell: Any) -> None:
             if cell is not None and not words:
                 return _run_watched(shell, cell)
             if cell is None and words == ["holders"]:
-                return _display(holders())
+                _display(holders())
+                return None
         except UnleakError as error:
             raise UsageError(str(error)) from None
         raise UsageError(_USAGE)

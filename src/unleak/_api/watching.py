@@ -34,8 +34,7 @@ class Watch:
         self._recording, self._report = Recording(), None
         if self._on_finding is not None:
             self._announcer = Announcer(self._recording, self._on_finding)
-            self._announcer.start()
-        self._recording.start()
+        self._recording.start(self._announcer.on_event if self._announcer else None)
         return self
 
     def __exit__(
@@ -46,8 +45,6 @@ class Watch:
     ) -> None:
         assert self._recording is not None
         announcer, self._announcer = self._announcer, None
-        if announcer is not None:
-            announcer.stop()
         self._recording.finish(error)
         if announcer is not None:
             announcer.announce_the_rest(lambda: self.report)
@@ -70,5 +67,5 @@ def watch(*, on_finding: Callable[[Finding], object] | None = None) -> Watch:
     when the block ends.
     """
     if on_finding is not None and not callable(on_finding):
-        raise UnleakError(f"on_finding must be a function, not a {type(on_finding).__name__}")
+        raise UnleakError(f"on_finding must be a function, not {type(on_finding).__name__}")
     return Watch(on_finding)

@@ -15,7 +15,7 @@ _RELEASES = {
     **{("__main__", name): _OUTPUTS for name in ("Out", "_", "__", "___")},
     ("builtins", "_"): "The prompt keeps the last value that it showed. Show another, such as 0.",
     ("sys", "last_traceback"): "The last error keeps the variables of each function that it "
-    "passed through. To release them, replace it by running: 1/0",
+    "passed through. To release them, run 1/0 to replace it, and then gc.collect().",
 }
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from types import FrameType
 
-from ..._probe import internals, taps
+from ..._probe import internals
 from ..._report import model
 from ..results import Finding
 from .recording import Recording
@@ -22,16 +22,8 @@ class Announcer:
         self._told: set[tuple[str, str | None]] = set()
         self._pid = os.getpid()
         self._step = 0
-        self._next_look = 0.0
-        self._has_looked = False
-
-    def start(self) -> None:
-        """Before the recording starts, so that it hears of each step after the recording has."""
         self._next_look = time.monotonic() + _SHORTEST_PAUSE_SECONDS
-        taps.listen(self._on_event)
-
-    def stop(self) -> None:
-        taps.stop_listening(self._on_event)
+        self._has_looked = False
 
     def announce_the_rest(self, report: Callable[[], model.Report]) -> None:
         if os.getpid() == self._pid:
@@ -40,7 +32,7 @@ class Announcer:
             except Exception as error:  # It would replace the block's own.
                 _complain("no report", error)
 
-    def _on_event(self, kind: str, frame: FrameType, subject: object) -> None:
+    def on_event(self, kind: str, frame: FrameType, subject: object) -> None:
         step, earlier = self._recording.session.clock.step, self._step
         self._step = step
         if step != earlier and time.monotonic() >= self._next_look:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
@@ -11,7 +10,6 @@ from typing import Any, TypeVar
 from ..._diagnose.holdings import holdings_of
 from ..._diagnose.job import processes_of
 from ..._probe.census import hosts, keepers, roots
-from ..._probe.census.inventory import largest_holders
 from ..._probe.census.runner import CensusRunner
 from ..._probe.census.survey import Order, Survey
 from ..._probe.trace.ledger import Ledger
@@ -36,9 +34,12 @@ _runner = CensusRunner(_remarks.append)
 
 
 def holders(frame: FrameType) -> Holders:
-    found, is_partial = _census(frame, lambda it: (largest_holders(it), it.tree.cut_short))
+    found, is_partial = _census(frame, lambda it: (keepers.all_holders(it), it.tree.cut_short))
     result = Holders(_holdings(found))
     result._is_partial = is_partial
+    for holding in result:
+        if holding.holder == keepers.GARBAGE:
+            holding.advice = "To release it now, run: import gc; gc.collect()"
     return result
 
 
@@ -55,7 +56,7 @@ def why(tensor: Any, frame: FrameType) -> Why:
     (graph,) = _holdings([dataclasses.replace(story.graph, path=[Link("name", "", "")])])
     name = f"{story.dtype}[{', '.join(map(str, story.shape))}]"
     result = Why(name, story.device, found, story.bytes, graph.nodes, graph.bytes, graph.contents)
-    if story.bytes > 2 * story.shown_bytes and math.prod(story.shape):
+    if story.bytes > 2 * story.shown_bytes > 0:
         result.notes.append(
             f"It shows only {size(story.shown_bytes)} of that. A .clone() would keep no more."
         )

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator
 
+from ..._probe import taps
 from ..._probe.census import roots
 from ..._probe.session import Session
 from ..._record.control import Settings
@@ -24,6 +25,7 @@ class Recording:
         self.session = Session(self._memo.write, Settings(folder=""))
         self.is_running = False
         self._counts_calls = False
+        self._listener: taps.Listener | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -38,20 +40,29 @@ class Recording:
             finally:
                 recording.finish(None)
 
-    def start(self) -> None:
-        self.is_running = True
+    def start(self, listener: taps.Listener | None = None) -> None:
+        """`listener` hears of each event just after the session has."""
+        self.is_running, self._listener = True, listener
         _running.append(self)
+        if listener is not None:
+            taps.listen(listener)
         self.session.start()
 
     def finish(self, error: BaseException | None) -> None:
         if self.is_running:
-            self.is_running = False
-            _running.remove(self)
             try:
                 self.session.finish(error)
             finally:
-                self.session.switch_off()  # Even if Ctrl-C cuts the last census short.
+                self.switch_off()  # Even if Ctrl-C cuts the last census short.
             self._memo.run.jobs[0].write(JobEnd(time.time(), exit_code=int(error is not None)))
+
+    def switch_off(self) -> None:
+        self.is_running = False
+        _running.remove(self)
+        self.session.switch_off()
+        if self._listener is not None:
+            taps.stop_listening(self._listener)
+            self._listener = None
 
     def diagnosis(self) -> model.Report:
         """Without silenced findings, but with no edits, which take a large library to write."""
@@ -80,9 +91,7 @@ class Recording:
 def _stop_in_child() -> None:
     """A forked loader worker would record for no reader."""
     while _running:
-        recording = _running.pop()
-        recording.is_running = False
-        recording.session.switch_off()
+        _running[-1].switch_off()
 
 
 if hasattr(os, "register_at_fork"):

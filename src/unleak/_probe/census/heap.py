@@ -113,7 +113,7 @@ class _Marker:
 
 
 def split_young(
-    objects: list[Any], reached: Container[int]
+    objects: list[Any], reached: Container[int], older: int = _YOUNG_OBJECTS
 ) -> tuple[list[Any], dict[int, tuple[Any, int]]]:
     """The collector's own test, on the newest objects that the census has not `reached`.
 
@@ -121,7 +121,7 @@ def split_young(
     `objects` must be the only list of them that the caller has.
     """
     young_count = sum(len(gc.get_objects(generation)) for generation in (0, 1))
-    newest = objects[:young_count] + objects[young_count:][-_YOUNG_OBJECTS:]
+    newest = objects[:young_count] + objects[young_count:][-older:]
     objects.append(_Marker())
     young = [each for each in newest if id(each) not in reached] + objects[-1:]
     del newest

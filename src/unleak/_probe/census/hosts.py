@@ -18,8 +18,9 @@ from .references import Reference, state_of
 _PACKAGES = {"_pytest", "pluggy", "xdist", "IPython", "ipykernel", "bdb", "pdb", "cmd"}
 # Modules whose objects lead to the whole of their host.
 HUBS = (
-    *("_pytest.main", "_pytest.config", "_pytest.python", "_pytest.fixtures", "_pytest.unittest"),
-    *("IPython.core.interactiveshell", "IPython.core.history", "IPython.terminal.", "ipykernel."),
+    *(f"_pytest.{name}." for name in ("main", "config", "python", "fixtures", "unittest")),
+    *(f"IPython.{name}." for name in ("core.interactiveshell", "core.history", "terminal")),
+    *("ipykernel.", "pdb."),
 )
 _HISTORY = re.compile(r"Out|In|_oh|_ih|_dh|_{1,3}|_i{1,3}|_i?\d+")
 

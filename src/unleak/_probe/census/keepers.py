@@ -14,8 +14,10 @@ from typing import Any, Literal
 
 from ..._record.holder_events import Held, Link
 from .. import internals
+from ..trace.ledger import existing_tensors
 from . import contents, heap, hosts, payloads
 from .graphs import Allowance, GraphWalk, inputs, top_node
+from .growth import Amounts
 from .inventory import largest_holders
 from .references import Reference, follow, kind_of, references, state_of
 from .roots import Path, Root, module_root, resolve
@@ -25,7 +27,9 @@ from .tree import Branch, Tree, describe
 How = Literal["itself", "view", "graph"]
 _MOST_KEEPERS = 1000
 _MOST_TRACED_TO_LIBRARIES = 16
+_WORTH_A_SEARCH = 1 << 20
 _UNREACHED = "no variable (native code, or a cycle through a graph)"
+GARBAGE = "no variable (garbage in a reference cycle)"
 
 
 @dataclass
@@ -65,11 +69,28 @@ def story_of(survey: Survey, tensor: Any) -> Story:
     )
 
 
+def all_holders(survey: Survey) -> list[Held]:
+    """The largest holders, with libraries' globals and what no variable reaches among them."""
+    tree, objects = survey.tree, gc.get_objects()
+    lost = {id(each): _unowned_bytes(tree, each) for each in existing_tensors(objects)}
+    # What a long container or a hurried walk has skipped would pass for lost.
+    if tree.sampled or tree.cut_short or sum(lost.values()) < _WORTH_A_SEARCH:
+        return largest_holders(survey)
+    garbage = existing_tensors(heap.split_young(objects, tree.seen, len(objects))[0])
+    lost.update(dict.fromkeys(map(id, garbage), 0))
+    kept = [each for each in existing_tensors(objects) if lost[id(each)]]
+    kept.sort(key=lambda each: lost[id(each)])
+    objects.clear()
+    survey = _with_libraries(survey, kept[-_MOST_TRACED_TO_LIBRARIES:])
+    found = largest_holders(survey)
+    found += _unowned(survey, garbage, GARBAGE) + _unowned(survey, kept, _UNREACHED)
+    return sorted(found, key=lambda held: -Amounts(bytes=held.bytes, nodes=held.nodes).weight)
+
+
 def holders_of(survey: Survey, tensors: list[Any]) -> list[Held]:
     """The largest holders, counting the storages of `tensors` alone."""
-    wanted = {block.address: block for each in tensors for block in payloads.blocks(each)}
-    owners = survey.tree.owners
-    lost = [t for t in tensors if any(b.address not in owners for b in payloads.blocks(t))]
+    wanted = {block.address for each in tensors for block in payloads.blocks(each)}
+    lost = [each for each in tensors if _unowned_bytes(survey.tree, each)]
     survey = _with_libraries(survey, lost[-_MOST_TRACED_TO_LIBRARIES:])
     tree = survey.tree
     for branch in tree.branches:
@@ -77,13 +98,22 @@ def holders_of(survey: Survey, tensors: list[Any]) -> list[Held]:
     tree.owners = {address: pair for address, pair in tree.owners.items() if address in wanted}
     for block, owner in tree.owners.values():
         owner.bytes += block.bytes * owner.weight
-    found = largest_holders(survey)
-    rest = [block for address, block in wanted.items() if address not in tree.owners]
-    if rest and not tree.sampled:
-        kept = contents.summarize(rest, survey.order.ledger, tree)
-        path = [Link("name", _UNREACHED, "")]
-        found.append(Held(path, sum(block.bytes for block in rest), 0, rest[0].device, kept))
-    return found
+    return largest_holders(survey) + ([] if tree.sampled else _unowned(survey, tensors, _UNREACHED))
+
+
+def _unowned_bytes(tree: Tree, tensor: Any) -> int:
+    return sum(each.bytes for each in payloads.blocks(tensor) if each.address not in tree.owners)
+
+
+def _unowned(survey: Survey, tensors: list[Any], name: str) -> list[Held]:
+    """One holder of that name, for those of the tensors' storages that the survey did not meet."""
+    blocks = {block.address: block for each in tensors for block in payloads.blocks(each)}
+    rest = [block for address, block in blocks.items() if address not in survey.tree.owners]
+    if not rest:
+        return []
+    kept = contents.summarize(rest, survey.order.ledger, survey.tree)
+    total = sum(block.bytes for block in rest)
+    return [Held([Link("name", name, "")], total, 0, kept[0].device, kept)]
 
 
 def _with_libraries(survey: Survey, tensors: list[Any]) -> Survey:
@@ -127,9 +157,14 @@ def _all_references(survey: Survey) -> Iterator[tuple[Branch, Reference]]:
     for path in survey.order.library_paths:
         if module := tree.seen.get(id(resolve(path[:1], None))):
             variables.setdefault(module, module_root(path[0][1], resolve(path[:1], None)).variables)
+    # runpy's frames, say, have a module's own dictionary in a variable.
+    namespaces = {
+        id(state_of(root.owner)) for root in survey.order.roots if root.step[0] == "module"
+    }
     for branch in tree.branches:
-        found = references(branch.thing) if branch.parent else variables.get(branch, ())
-        yield from ((branch, each) for each in found)
+        if id(branch.thing) not in namespaces:
+            found = references(branch.thing) if branch.parent else variables.get(branch, ())
+            yield from ((branch, each) for each in found)
 
 
 def _ways_to_keep(survey: Survey, tensor: Any, addresses: set[int]) -> dict[int, How]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..._record.events import Frame
 from ..._record.holder_events import Link
+from .. import internals
 from ..frames import is_user_file, place
 from . import hosts, payloads
 from .payloads import Block
@@ -94,7 +95,8 @@ def describe(step: Step, thing: Any) -> Link:
     kind = kind_of(thing)
     link = Link(how, repr(name)[:80] if how == "key" else str(name), kind.type.__name__)
     link.user_type = kind.is_user
-    homes = [str(vars(base).get("__module__", "builtins")) for base in kind.type.__mro__]
+    modules = (vars(base).get("__module__") for base in kind.type.__mro__)
+    homes = [home if type(home) is str else "builtins" for home in modules]
     library = next((home for home in homes if not is_user_module(sys.modules.get(home))), "")
     link.package = None if library == "builtins" else library.partition(".")[0]
     if kind.is_user and (file := state_of(sys.modules.get(homes[0])).get("__file__")):
@@ -121,6 +123,7 @@ class Tree:
         self.sampled = False
         self._queue: deque[Branch] = deque()
         self._long_atoms: set[int] = set()
+        self._storages: dict[int, tuple[Any, Branch]] = {}
 
     def plant(self, root: Root) -> Branch:
         branch = self.seen[id(root.owner)] = Branch(None, None, root.step, 1)
@@ -166,6 +169,14 @@ class Tree:
             branch.bytes += block.bytes * branch.weight
             branch.shared += block.shared * branch.weight
 
+    def claim_storages(self, tensor: Any, branch: Branch) -> None:
+        for storage in internals.storages(tensor):
+            if (known := self._storages.get(id(storage))) is not None:
+                self.note_overlap(known[1], branch, graph=False)
+            elif block := payloads.of_storage(storage, tensor):
+                self.claim(block, branch)
+                self._storages[id(storage)] = (storage, self.owners[block.address][1])
+
     def note_overlap(self, owner: Branch, other: Branch, *, graph: bool) -> None:
         if owner is not other and len(self.overlaps) < _MOST_OVERLAPS:
             self.overlaps.append((owner, other, graph))
@@ -185,6 +196,7 @@ class Tree:
         """Let go of the program's objects now, whoever still refers to the tree."""
         for branch in self.branches:
             branch.thing = None
+        self._storages.clear()
 
     def visit(self, branch: Branch) -> None:
         thing, kind = branch.thing, kind_of(branch.thing)
@@ -202,7 +214,7 @@ class Tree:
             _find_chain_head(branch)
         if kind.container and branch.size:
             self._visit_entries(branch, kind.container)
-        if kind.container is not kind.type:
+        if kind.container is not kind.type and not branch.traits & Trait.FIGURE:
             self.adopt(branch, attributes(thing))
 
     def _visit_payload(self, branch: Branch, is_tensor: bool) -> None:
@@ -264,7 +276,7 @@ def _is_followed(thing: Any) -> bool:
     if issubclass(kind, (types.ModuleType, types.CodeType)):
         return False
     module = vars(kind).get("__module__")
-    return not (type(module) is str and module.startswith(_NOT_FOLLOWED))
+    return not (type(module) is str and f"{module}.".startswith(_NOT_FOLLOWED))
 
 
 def _traits_of(thing: object) -> int:

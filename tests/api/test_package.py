@@ -1,0 +1,41 @@
+"""The public names, what they cost, and the page that describes them."""
+
+import runpy
+
+from api_pages import assert_shows, blocks
+from support import ROOT, python
+
+import unleak
+
+
+def test_the_public_names_are_these():
+    public = ["Finding", "LeakError", "Report", "UnleakError", "assert_no_leak", "holders"]
+    public += ["step", "watch", "why"]
+    assert [name for name in dir(unleak) if not name.startswith("_")] == public
+    assert sorted(unleak.__all__) == sorted([*public, "__version__"])
+
+
+def test_the_names_need_no_other_package_until_something_is_watched():
+    code = """if True:
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        from unleak import *
+        step()
+        try:
+            watch().__enter__()
+        except UnleakError as error:
+            print(error)
+    """
+    done = python("-S", "-c", code, ROOT / "src")
+    expected = "unleak watches PyTorch, which is not installed in this environment\n"
+    assert (done.stdout, done.stderr) == (expected, "")
+
+
+def test_the_docs_page_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(blocks("python-api.md", "python")))
+    runpy.run_path(str(script), run_name="__main__")
+    assert_shows("python-api.md", capsys.readouterr().out)
+    (events,) = tmp_path.glob("runs/example/events.*")
+    assert b"error[stored-graph]: losses" in events.read_bytes()
