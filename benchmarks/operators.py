@@ -76,8 +76,11 @@ def differs(operator):
             made = operator.sample_inputs("cpu", torch.float32, requires_grad=gradients)
             samples = list(itertools.islice(made, 40))
         for sample in samples[:: max(len(samples) // 8, 1)]:
-            plain = [results(operator, sample, traced=False) for _ in range(2)]
-            if same(*plain) and not same(plain[0], results(operator, sample, traced=True)):
+            # Some, such as lstsq, differ from one plain call to the next.
+            tries = (
+                (results(operator, sample, traced=t) for t in (False, True)) for _ in range(20)
+            )
+            if not any(same(*pair) for pair in tries):
                 return True
     return False
 

@@ -28,12 +28,7 @@ def for_carried_graph(group: Group) -> list[Remedy]:
         cuts = "detach-carried" in actions and bool(group.backward_sites)
         return Remedy(changes + retained if changes else [], changes_gradients=cuts)
 
-    options = [detaching(all_carried=False), detaching(all_carried=True)]
-    if is_accumulation(group.lead):
-        options = [*options[:1], *no_grad(group), *options[1:]]
-    else:
-        options = [*no_grad(group), *options]
-    return _distinct(options)
+    return _distinct([*no_grad(group), detaching(all_carried=False), detaching(all_carried=True)])
 
 
 def for_stored_graph(group: Group) -> list[Remedy]:

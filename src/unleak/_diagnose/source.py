@@ -86,6 +86,10 @@ class Sources:
         covering = [each for each in statements if each.covers(frame.line)]
         return max(covering, key=lambda each: len(each.around), default=None)
 
+    def name_assigned_at(self, frame: Frame | None) -> str | None:
+        statement = self.statement(frame) if frame else None
+        return next(filter(None, assigned_names(statement.node)), None) if statement else None
+
     def loops(self, stack: Sequence[Frame]) -> list[Spot]:
         """The loops that a stack is in, outermost first."""
         return [
@@ -122,7 +126,7 @@ def mentions(node: ast.AST, name: str) -> bool:
 
 def assigned_names(node: ast.AST) -> list[str | None]:
     targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
-    flat = [part for each in targets for part in ast.walk(each or ast.Pass())]
+    flat = [part for each in targets if each for part in ast.walk(each)]
     return [last_name(each) for each in flat if isinstance(getattr(each, "ctx", None), ast.Store)]
 
 

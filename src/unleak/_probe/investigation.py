@@ -96,6 +96,7 @@ class Investigation:
 
     def record_census(self, result: Result, loop: LoopSchedule | None, site: Site | None) -> int:
         self._censuses += 1
+        known = self.suspects.keys()
         loop = loop or self._latest
         census = Census(
             self._censuses, self._clock.step, site.id if site else None, self._clock.turns()
@@ -104,7 +105,9 @@ class Investigation:
         census.storage_bytes = result.storage_bytes
         census.largest_objects, census.largest_objects_bytes = result.largest_objects
         self._write(census)
-        if result.cut_short:
+        if result.cut_short and not any(
+            each.gain.partial and each.key in known for each in result.findings
+        ):
             self._write(
                 Blind("part of a very large heap or graph, where a census ran out of time", True)
             )
@@ -158,8 +161,12 @@ class Investigation:
         look_again = result.look_again or (risen and loop.memory is None)
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
+        outgrown = not new and any(gain.partial for gain in gains)
         loop.expect(sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains))
-        loop.note_census(pressure, risen=risen, new=new, open_question=unconfirmed or look_again)
+        open_question = (unconfirmed or look_again) and not outgrown
+        if outgrown:
+            loop.expect(order.rise)  # Walking the same suspects again would say nothing new.
+        loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
         loop.memory, loop.census_id, loop.census_step = result.memory, census, step
         self._latest = loop
         has_tensors = any(gain.total_bytes for gain in gains)

@@ -22,7 +22,7 @@ class Sampler:
         self.capacities: dict[str, int | None] = {}
         self._write = write
         self._row: Sample | None = None
-        self._next_row = 0
+        self._next_row = self._high = 0
         self._next_reading = 0.0
         self._next_slow_reading = 0.0
 
@@ -34,12 +34,17 @@ class Sampler:
         now = time.perf_counter()
         self._next_reading = now + min((now - started) / _TIME_SHARE, 5.0)
 
+    def note_high_point(self, step: int) -> None:
+        """Before backward, when the step's activations are all there."""
+        if self.is_due(step + 1, time.perf_counter()) and (heap := counters.heap()):
+            self._high = max(self._high, heap[0])
+
     def read(self, step: int, site: int | None) -> int:
         """Take a reading, and return one figure for all the memory in use."""
         last = self.latest
         sample = Sample(step, round(time.time(), 6), site, devices=devices.read_all())
         sample.heap, sample.heap_free = counters.heap() or (None, None)
-        sample.heap_high = sample.heap
+        sample.heap_high, self._high = sample.heap and max(sample.heap, self._high), 0
         sample.resident, sample.resident_peak = counters.resident(), counters.resident_peak()
         sample.descriptors = counters.descriptors()
         sample.compiled_graphs = internals.compiled_graph_count()
@@ -79,7 +84,7 @@ def _merged(row: Sample | None, sample: Sample) -> Sample:
     if row is None:
         return sample
     if row.heap is not None and sample.heap is not None:
-        sample.heap_high = max(row.heap_high or 0, sample.heap)
+        sample.heap_high = max(row.heap_high or 0, sample.heap_high or 0)
         sample.heap = min(row.heap, sample.heap)
     for name, device in sample.devices.items():
         device.allocated = min(device.allocated, row.devices.get(name, device).allocated)

@@ -167,6 +167,8 @@ class Session:
             if site is None:
                 return
             ends_step = self.clock.fire(site, subject)
+            if kind == "backward":
+                self.investigation.sampler.note_high_point(self.clock.step)
             is_routine = site.id < self._sites_written and self.investigation.tracer.window is None
             if ends_step or not is_routine or kind == "optimizer" or not mode.is_idle():
                 self._look_closer(site, ends_step, frame, subject)

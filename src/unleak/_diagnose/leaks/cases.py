@@ -153,26 +153,27 @@ class Case:
             rate.bytes = next(g.traced_bytes for g in reversed(self.gains) if g.traced_bytes)
         return rate
 
-    def kept_at(self, size: int) -> float:
+    def kept_at(self, size: int, drops: int = 0) -> float:
         gain = self.latest
         if self.kind == "chain":
+            # A gauge counts a chain's steps from when it was first named.
             before = self.gains[0].total_bytes + self.gains[0].total_nodes * NODE_BYTES
-            unbroken = self.trend is not None and not self.trend.drops
-            return before * unbroken + self.per_unit.total * (size - unbroken)
+            return self.per_unit.total * size + (0 if drops else before - self.per_unit.total)
         total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes
         return max(total + self.per_unit.total * (size - gain.total_size), 0)
 
     def kept_by(self, step: int) -> float:
         earlier = [each for each in self.trends if each.step <= step]
         if earlier:
-            return 0 if earlier[-1].gone else self.kept_at(earlier[-1].size)
+            return 0 if earlier[-1].gone else self.kept_at(earlier[-1].size, earlier[-1].drops)
         return self.rate.total * max(step - self.first_step + 1, 0)
 
     @property
     def kept(self) -> float:
         """The most that it has held."""
         if self.trend is not None:
-            return self.kept_at(max(self.trend.size, self.trend.highest_drop))
+            highest = self.kept_at(self.trend.highest_drop, self.trend.drops)
+            return max(highest, *(self.kept_at(each.size, each.drops) for each in self.trends))
         gain = max(self.gains, key=lambda each: each.total_bytes)
         since = self.watched.steps - self.watched.censuses[gain.census].step
         total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes

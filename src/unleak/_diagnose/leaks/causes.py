@@ -12,6 +12,7 @@ from .groups import Group
 from .stores import is_accumulation, line_to_change
 
 _PINNING_RATIO = 2
+_LARGE_ENTRY = 16 << 10
 
 
 @dataclass
@@ -136,7 +137,11 @@ def _carried_graph(group: Group) -> Cause | None:
         return None
     names = listing(list(dict.fromkeys(case.name for case in group.cases if case.kind == "chain")))
     retains = any(site.retains_graph for site in group.backward_sites)
-    if is_accumulation(lead) and not retains:
+    if is_accumulation(lead) and not group.backward_sites:
+        fix = (
+            f"Nothing here calls backward: use torch.no_grad(), or detach what you add to {names}."
+        )
+    elif is_accumulation(lead) and not retains:
         fix = f"Detach what you add to {names}, or use .item() if you only need the number."
     elif group.backward_sites:
         fix = (
@@ -221,6 +226,9 @@ def _stored_graph(group: Group) -> Cause | None:
     fix = "Store .item() if you only need the number, and .detach() otherwise."
     if not group.backward_sites:
         fix = "Nothing here calls backward, so run the model under torch.no_grad()."
+    shown = group.lead.latest.shown_bytes / max(group.lead.latest.total_size, 1)
+    if shown >= _LARGE_ENTRY:
+        fix += f" Even then each entry takes {size(shown)}, so keep only the part that you need."
     message = f"{group.lead.holder} keeps each step's result together with its autograd graph"
     return Cause("stored-graph", message, fix, remedies.for_stored_graph(group))
 
@@ -268,7 +276,8 @@ def _growing_tensor(group: Group) -> Cause | None:
 
 def _growing_container(group: Group) -> Cause:
     lead = group.lead
-    is_plain = group.rate.bytes * 4 < group.rate.python
+    counts_tensors = group.watched.at_any_size and group.rate.bytes >= 1
+    is_plain = group.rate.bytes * 4 < group.rate.python and not counts_tensors
     summary = "a running summary" if is_plain else "a number (.item())"
     fix = (
         f"Keep only what you need: {summary} or the last few (deque(maxlen=N)). Or empty "
@@ -284,8 +293,7 @@ def _growing_container(group: Group) -> Cause:
             f"Remove entries from {lead.name or 'it'} once you have used them, or give it a size "
             "limit."
         )
-    counts_tensors = group.watched.at_any_size and group.rate.bytes >= 1
-    if group.rate.bytes * 4 < group.rate.python and not counts_tensors:
+    if is_plain:
         what = "images" if "image" in group.traits else "plain Python objects"
         return Cause("python-objects", f"{what} pile up in {lead.holder}", fix, at_any_size=False)
     what = "tensors" if "tensor" in group.traits else "arrays"

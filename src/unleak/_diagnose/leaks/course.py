@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from ..._record.events import Crash
+from ..._record.events import Crash, End
 from ..._record.holder_events import Trend
 from ..series import in_use, rise
 from .cases import Case
@@ -57,7 +57,8 @@ def _in_a_short_loop(case: Case, trend: Trend) -> Course:
     turns = case.turns(gain)
     each_turn = turns > 2 and (case.kind == "chain" or gain.size % turns == 0)
     kept_up = trend.gains >= steps - trend.since_step - 1
-    return Course.RISING if each_turn and kept_up and steps <= turns + 4 else Course.UNPROVEN
+    is_over = case.watched.log.last(End) is not None and steps <= turns + 4
+    return Course.RISING if each_turn and kept_up and is_over else Course.UNPROVEN
 
 
 def _after_drops(case: Case, trend: Trend) -> Course:

@@ -77,7 +77,7 @@ def _rising(group: Group) -> Finding | None:
         full = f": about {size(group.lead.kept_at(bound))} at {bound:,} entries." if bound else "."
         finding.fix = Fix(advice + full)
     elif not at_any_size and rate.total < SMALL_RATE and group.kept < TOTAL_THAT_MATTERS:
-        if not rate.bytes and rate.total < KIB:
+        if rate.total < KIB:
             return None
         finding.severity = "note"
         if not group.lead.is_cycle:
@@ -177,7 +177,8 @@ def contents_of(group: Group, total: float) -> list[Content]:
         base = (gain.traced_bytes if is_one_step else max(gain.total_bytes, listed)) or 1
         scale = total * case.rate.bytes / (whole or 1) / base
         found += [content_of(kept, group.watched, scale) for kept in gain.contents]
-    return sorted((each for each in found if each.bytes), key=lambda each: -each.bytes)[:6]
+    found.sort(key=lambda each: (each.explanation is None, -each.bytes))
+    return [each for each in found if each.bytes][:6]
 
 
 def _evidence(group: Group) -> list[str]:
@@ -186,6 +187,8 @@ def _evidence(group: Group) -> list[str]:
     said = [f"Measured at step{'s' * (len(steps) > 1)} {listing(steps[-4:])}."]
     if trend and trend.gains > 1:
         fell = f"fell {plural(trend.drops, 'time')}" if trend.drops else "never shrank"
+        if trend.drops == 1 and trend.last_drop_step > trend.last_gain_step:
+            fell = "was freed only after that"
         said[0] += f" It grew up to step {trend.last_gain_step:,}, and {fell}."
     frame, seen = line_to_change(lead)
     if frame is None:
@@ -211,7 +214,9 @@ def _evidence(group: Group) -> list[str]:
 def _growth(group: Group) -> Growth | None:
     lead = group.lead
     share = group.kept / max(lead.kept, 1)
-    points = [(each.step, 0 if each.gone else lead.kept_at(each.size)) for each in lead.trends]
+    points = [
+        (each.step, 0 if each.gone else lead.kept_at(each.size, each.drops)) for each in lead.trends
+    ]
     if not points:
         seen = ((group.watched.censuses[gain.census].step, gain.total_bytes) for gain in lead.gains)
         points = [*seen, (group.watched.steps, lead.kept)]

@@ -198,32 +198,24 @@ def _fragmentation(counters: Counters) -> Finding | None:
         or free.total * 2 < resident.total
     ):
         return None
-    small = [each for each in counters.growths.findings if each.code == "collected-results"]
-    small = [each for each in small if each.bytes_per_step]
-    keeper = max(small, key=lambda each: each.bytes or 0, default=None)
+    small = [each for each in counters.growths.rising if 0 < each.rate.bytes < SMALL_RATE]
+    keeper = max(small, key=lambda each: each.kept, default=None)
+    name = keeper.lead.holder if keeper else "a fragmented heap"
+    message = "freed memory is trapped between small live blocks"
     fix = "Run with MALLOC_MMAP_THRESHOLD_=65536 in the environment, or with jemalloc or tcmalloc."
     if keeper:
+        message += f", most likely those in {name}"
         fix = (
-            "Write the results into one tensor made before the loop, in place of "
-            f"{keeper.holder}. Or r{fix[1:]}"
+            f"Write the results into one tensor made before the loop, not to {name}. Or r{fix[1:]}"
         )
-    finding = counters.finding(
-        "heap-fragmentation",
-        f"{keeper.holder}" if keeper else "a fragmented heap",
-        "freed memory is trapped between small live blocks"
-        + (f", most likely those in {keeper.holder}" if keeper else ""),
-        resident,
-        fix,
-    )
+    finding = counters.finding("heap-fragmentation", name, message, resident, fix)
     finding.evidence = [
         f"malloc's free memory rose by {size(free.total)}; memory in use hardly did."
     ]
     finding.severity = "error" if resident.total > TOTAL_THAT_MATTERS else "note"
-    if keeper:
-        counters.growths.findings.remove(keeper)
-        finding.file, finding.line = keeper.file, keeper.line
-        finding.function, finding.source = keeper.function, keeper.source
-    return finding
+    notes = counters.growths.findings
+    notes[:] = [each for each in notes if (each.code, each.holder) != ("collected-results", name)]
+    return located(finding, keeper.place_of(keeper.lead) if keeper else None)
 
 
 def _unexplained(counters: Counters) -> Finding | None:

@@ -39,6 +39,7 @@ def _out_of_memory(crash: Crash, watched: Watched, has_cause: bool) -> Finding:
     finding.holder = holdings[0].holder if holdings else None
     finding.fix = Fix(_SMALLER)
     if (crash.requested or 0) > sum(each.bytes for each in holdings):
+        finding.holder = watched.sources.name_assigned_at(next(reversed(crash.stack), None))
         finding.fix = Fix("This one request is larger than all that was live. Check its shapes.")
     elif has_cause:
         finding.fix = Fix("Cure the finding above: it took the memory.")
@@ -46,7 +47,10 @@ def _out_of_memory(crash: Crash, watched: Watched, has_cause: bool) -> Finding:
 
 
 def _largest(holdings: list[Holding]) -> list[str]:
-    named = [f"{each.holder} ({size(each.bytes)})" for each in holdings[:3]]
+    named = [
+        f"{'the graph of ' * bool(each.nodes)}{each.holder} ({size(each.bytes)})"
+        for each in holdings[:3]
+    ]
     return [f"The largest holders were {listing(named)}."] if named else []
 
 
@@ -54,7 +58,8 @@ def _inplace(crash: Crash, watched: Watched) -> Finding:
     shape = f" of shape {crash.shape}" if crash.shape is not None else ""
     message = f"a tensor{shape} that backward needs was changed in place"
     fix = (
-        "Write it without changing the tensor: x = x + y for x += y, inplace=False, or .clone() "
+        "Write it without changing the tensor: x = x * y in place of x *= y, inplace=False, "
+        "or .clone() "
         "first."
     )
     if crash.written_by_optimizer:
@@ -115,6 +120,8 @@ def find_job_ending(
         )
         finding = Finding("memory-limit", "error", message, bytes=end.used_bytes, fix=fix)
         finding.device, finding.evidence = device, _largest(holdings)
+        if not device:
+            finding.evidence.append("The limit also counts Python, torch and malloc's free space.")
         return finding
     if end.stopped_by or not (end.signal == _SIGKILL or end.oom_killed):
         return None
@@ -126,7 +133,9 @@ def find_job_ending(
         finding.evidence = ["This system does not say whether it was the out-of-memory killer."]
     else:
         finding.evidence = ["The cgroup counted no out-of-memory kill, so something else sent it."]
-    if not has_cause:
+    if end.oom_killed is False:
+        finding.fix = Fix("See who sent it: a job scheduler's time or memory limit, or a person.")
+    elif not has_cause:
         finding.fix = Fix(
             "Run it again with --limit 80%, which stops it in time to see who holds what."
         )

@@ -26,11 +26,8 @@ def find_slice_writes(watched: Watched) -> list[Finding]:
 
 
 def _slice_writes(chain: SliceWrites, watched: Watched) -> Finding:
-    place, statement = (
-        watched.sources.place(chain.stack[-1]),
-        watched.sources.statement(chain.stack[-1]),
-    )
-    name = next(filter(None, assigned_names(statement.node)), None) if statement else None
+    place = watched.sources.place(chain.stack[-1])
+    name = watched.sources.name_assigned_at(chain.stack[-1])
     copied = chain.writes * chain.bytes
     finding = Finding(
         "slice-write-chain",
@@ -90,7 +87,7 @@ def _untrained(
         fix = (
             "Remove the detach_(). To free memory, detach the state between batches, not a weight."
         )
-    finding.fix = Fix(f"{fix} If you mean to freeze it, call requires_grad_(False).")
+    finding.fix = Fix(f"{fix} To freeze on purpose, call requires_grad_(False).")
     return located(finding, watched.sources.place(frame))
 
 

@@ -80,7 +80,10 @@ def _parts_kept(group: Group, step: int) -> list[PeakPart]:
     gained = _gained_after(group, step)
     category: Category = "activations" if group.has_graph else "other"
     parts = [PeakPart(category, c.bytes, 0, c.module, c.origin) for c in contents_of(group, gained)]
-    return [*parts, PeakPart(category, max(gained - _total(parts), 0), 0)]
+    parts.append(PeakPart(category, max(gained - _total(parts), 0), 0))
+    for part in parts:
+        part.place = part.place or group.place_of(group.lead)
+    return parts
 
 
 def _counted_peak(watched: Watched, peaks: list[TracedPeak]) -> int:

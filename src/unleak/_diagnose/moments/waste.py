@@ -6,7 +6,6 @@ import ast
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from ..._record.events import Frame
 from ..._record.trace_events import LoopBound, Part, TracedPeak
 from ..._report.model import Change, Content, Finding, Fix, Remedy
 from ..._report.words import MIB, plural, size
@@ -31,19 +30,23 @@ class Moment:
     def finding(self, code: str, message: str, parts: list[Part], fix: str) -> Finding:
         finding = Finding(code, "note", message, fix=Fix(fix))
         finding.bytes, finding.device = total(parts), self.peak.device
-        sources = self.watched.sources
-        finding.contents = [
-            Content(
-                p.dtype, p.shape, p.bytes, self.peak.device, sources.innermost(p.stack), p.module
-            )
-            for p in sorted(parts, key=lambda part: -part.bytes)[:3]
-            if p.dtype
-        ]
+        finding.contents = self._contents(parts)
         share = finding.bytes / max(self.peak.bytes, 1)
         finding.evidence = [
             f"That is {share:.0%} of the peak, traced in step {self.peak.step + 1:,}."
         ]
         return finding
+
+    def _contents(self, parts: list[Part]) -> list[Content]:
+        """By shape and line: thirty layers that each save the same shape are one row."""
+        rows: dict[tuple[object, ...], Content] = {}
+        for part in filter(lambda part: part.dtype, parts):
+            place = self.watched.sources.innermost(part.stack)
+            fresh = Content(part.dtype, part.shape, 0, self.peak.device, place, part.module)
+            row = rows.setdefault((part.dtype, *part.shape, place and place.line), fresh)
+            row.bytes += part.bytes
+            row.module = row.module if row.module == part.module else None
+        return sorted(rows.values(), key=lambda row: -row.bytes)[:3]
 
 
 def total(parts: list[Part]) -> int:
@@ -77,7 +80,7 @@ def _unused_graph(moment: Moment) -> Finding | None:
     fix = "Run it under torch.no_grad(), so that nothing is saved for backward."
     finding = moment.finding("unused-graph", message, parts, fix)
     finding.fix = Fix(fix, remedies=[Remedy([Change("no-grad", place)])] if place else [])
-    finding.holder = _assigned_at(watched, watched.stack_of(call))
+    finding.holder = watched.sources.name_assigned_at(next(reversed(watched.stack_of(call)), None))
     return graded(located(finding, place), moment.peak.bytes)
 
 
@@ -109,7 +112,7 @@ def _large_temporary(moment: Moment) -> Finding | None:
         "Compute it in chunks of rows, or with an operator that needs no such temporary: "
         "torch.cdist for distances, a matrix product for sums of products.",
     )
-    finding.holder = _assigned_at(moment.watched, first.stack)
+    finding.holder = moment.watched.sources.name_assigned_at(first.stack[-1])
     located(finding, moment.watched.sources.innermost(first.stack))
     return graded(finding, moment.peak.bytes)
 
@@ -208,6 +211,7 @@ def _long_loop(moment: Moment, loop: Spot, parts: list[Part], turns: int) -> Fin
             f"{fix[0].lower()}{fix[1:]}"
         )
         _add_assignment(finding, bound, loop, watched)
+    finding.evidence.append("Deleting variables does not help: the autograd graph holds it all.")
     if watched.steps > 1:
         finding.evidence.append(RISES_AND_FALLS)
     # A loop over time steps or layers is ordinary. One that only counts is a setting.
@@ -269,11 +273,5 @@ def _dominant_line(moment: Moment) -> Finding | None:
         parts,
         "To lower the peak, start here: give this line smaller inputs, or run it in chunks.",
     )
-    finding.holder = _assigned_at(moment.watched, parts[0].stack)
+    finding.holder = moment.watched.sources.name_assigned_at(parts[0].stack[-1])
     return located(finding, moment.watched.sources.innermost(parts[0].stack))
-
-
-def _assigned_at(watched: Watched, stack: list[Frame]) -> str | None:
-    statement = watched.sources.statement(stack[-1]) if stack else None
-    names = assigned_names(statement.node) if statement else []
-    return next(filter(None, names), None)

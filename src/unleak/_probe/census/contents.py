@@ -25,6 +25,7 @@ from .references import (
 from .tree import Tree, describe
 
 _MOST_KINDS = 5
+_MOST_EXPLAINED = 200
 _SMALLEST_EXPLAINED = 256
 
 
@@ -44,12 +45,14 @@ def summarize(
             shape = entry.shape
         line = origin.stack[-1].line if origin.stack else 0
         fresh = Kept(block.dtype, list(shape), 0, 0, block.device, origin.stack, origin.module)
-        kept = kinds.setdefault((block.dtype, shape, block.device, line, origin.module), fresh)
+        kept = kinds.setdefault((block.dtype, shape, block.device, line), fresh)
+        kept.module = kept.module if kept.module == origin.module else None
         kept.bytes += block.bytes
         kept.count += 1
-    largest = sorted(kinds.values(), key=lambda kept: -kept.bytes)[:_MOST_KINDS]
-    _explain_sizes(largest, tree)
-    return largest
+    ranked = sorted(kinds.values(), key=lambda kept: -kept.bytes)
+    _explain_sizes(ranked[:_MOST_EXPLAINED], tree)
+    explained = [kept for kept in ranked if kept.parameters_of][:2]
+    return explained + [kept for kept in ranked if not kept.parameters_of][:_MOST_KINDS]
 
 
 def _explain_sizes(kinds: list[Kept], tree: Tree) -> None:
@@ -60,17 +63,15 @@ def _explain_sizes(kinds: list[Kept], tree: Tree) -> None:
         return
     modules = [branch for branch in tree.branches if kind_of(branch.thing).is_module]
     counts = {branch: list(_parameters(branch.thing, set())) for branch in modules[:2000]}
+    # A single parameter of the same size, such as a bias, is a coincidence.
+    totals = {branch: sum(sizes) for branch, sizes in counts.items() if len(sizes) > 1}
     for kept in flat:
-        # A single parameter of the same size, such as a bias, is a coincidence.
-        matches = [
-            branch
-            for branch, sizes in counts.items()
-            if len(sizes) > 1 and sum(sizes) == math.prod(kept.shape)
-        ]
+        matches = [branch for branch, total in totals.items() if total == math.prod(kept.shape)]
         innermost = [each for each in matches if not any(o.parent is each for o in matches)]
         if innermost:
             names = [expression(each.links()) for each in innermost]
-            kept.parameters_of = kept.module if kept.module in names else " or ".join(names[:2])
+            near = [name for name in names if kept.module and name.startswith(kept.module)]
+            kept.parameters_of = " or ".join((near or names)[:2])
             kept.parameters_type = type(innermost[0].thing).__name__
 
 

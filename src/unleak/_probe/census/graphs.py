@@ -128,8 +128,7 @@ class GraphWalk:
             branch.traits |= Trait.BACKPROPAGATED
         for value in saved:
             if kind_of(value).is_tensor:
-                for block in payloads.blocks(value):
-                    self._tree.claim(block, branch)
+                self._tree.claim_storages(value, branch)
                 # An input that was overwritten afterwards has a graph that leads back here.
                 newer = not value.is_leaf and top_number(value) > internals.node_number(node)
                 if newer and all(top_node(value) is not each for each in inputs(node)):

@@ -47,11 +47,7 @@ class Grown:
 
 
 def tabulate(tree: Tree) -> dict[int, tuple[int, ...]]:
-    return {
-        branch.key: tuple(Amounts.of(branch))
-        for branch in tree.branches
-        if branch.key is not None and not branch.traits & Trait.PARTIAL
-    }
+    return {each.key: tuple(Amounts.of(each)) for each in tree.branches if each.key is not None}
 
 
 def find_growth(
@@ -65,6 +61,9 @@ def find_growth(
             continue
         total = Amounts.of(branch)
         gain = total.plus(Amounts(*before.get(branch.key, total)), -1)
+        if branch.traits & Trait.PARTIAL and gain.size > 0:
+            # Two unfinished walks cannot be subtracted. The entries that were seen give a floor.
+            gain = Amounts(*(amount * gain.size // total.size for amount in total))
         kind = _kind_of_growth(branch, gain, id(branch) in carriers)
         above = [found[each] for each in branch.lineage()[:-1] if each in found] if kind else []
         if kind is None or any(each.kind == "links" for each in above):
@@ -124,7 +123,7 @@ def _matters(grown: Grown) -> bool:
     if grown.kind in ("chain", "storage") or grown.gain.bytes > 0 or grown.gain.nodes > 0:
         return True
     if grown.branch.traits & Trait.PARTIAL:
-        return bool(grown.branch.traits & (Trait.TENSOR | Trait.ARRAY))
+        return bool(grown.branch.traits & (Trait.TENSOR | Trait.ARRAY | Trait.FIGURE))
     holds_hooks = str(grown.branch.step[1]).endswith("_hooks")
     return holds_hooks or grown.gain.python >= _FEWEST_PYTHON_BYTES * grown.gain.size**0.5
 

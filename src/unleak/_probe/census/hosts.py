@@ -43,7 +43,8 @@ def without_history(variables: list[Reference]) -> list[Reference]:
 def histories() -> Iterator[tuple[str, list[Reference]]]:
     """By module, the variables that keep earlier results and the last error."""
     if outputs := _ipython_outputs():
-        yield "__main__", outputs
+        yield "__main__", outputs[:1]  # `Out` alone first, since it has all that `_` has.
+        yield "__main__", outputs[1:]
     if "_" in vars(builtins):
         yield "builtins", [(("attribute", "_"), vars(builtins)["_"])]
     if traceback := vars(sys).get("last_traceback"):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any, NamedTuple
-
-import torch
 
 from .. import internals
 from .references import kind_of, state_of
@@ -51,7 +50,7 @@ def of_storage(storage: Any, like: Any) -> Block | None:
     if not size or not address:
         return None
     shape = () if getattr(like, "is_nested", False) else tuple(like.shape)
-    if torch.Size(shape).numel() * like.dtype.itemsize != size:
+    if math.prod(shape) * like.dtype.itemsize != size:
         shape = (size // like.dtype.itemsize,)
     device = str(storage.device)
     shared = device == "cpu" and storage.is_shared()
@@ -83,6 +82,10 @@ def python_bytes(thing: Any) -> int:
     state = state_of(thing)
     if is_image(thing) and type(size := state.get("_size")) is tuple:
         return int(size[0] * size[1] * (1 if state.get("_mode") in ("L", "P", "1") else 4))
+    if is_figure(thing):
+        # Its pixels. The thousands of artists in it are not walked.
+        width, height = state_of(state.get("bbox_inches")).get("_points", [(), (0, 0)])[1]
+        return int(width * height * state.get("_dpi", 0) ** 2 * 4)
     if kind.type.__module__ == "_io":
         return sys.getsizeof(thing)
     return int(kind.type.__basicsize__) + _OBJECT_OVERHEAD + 16 * len(state)

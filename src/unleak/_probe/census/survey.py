@@ -40,7 +40,7 @@ class Order:
     library_paths: list[Path] = field(default_factory=list)
     most_nodes: int = 0
     seconds: float = 0.45
-    """Of CPU time, for Python's objects and again for the graphs."""
+    """Of CPU time, for Python's objects and again for the graphs (twice, with no suspect)."""
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Survey:
         self._cycles: dict[Branch, list[Link]] = {}
         self._new_paths: list[Path] = []
         self._walk_roots()
-        self.allowance = Allowance(order.seconds, order.most_nodes)
+        self.allowance = Allowance(order.seconds * (1 if order.known else 2), order.most_nodes)
         self._find_carriers()
         self._graphs = GraphWalk(self.tree, self.allowance)
         self._graphs.claim_all(self.carriers)

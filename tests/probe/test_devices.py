@@ -1,0 +1,110 @@
+"""The accelerator logic on allocator statistics, and on a real GPU where there is one."""
+
+import pytest
+import torch
+from support import watch
+
+from unleak._probe import devices, endings
+from unleak._record.events import DeviceSample
+
+MIB = 1 << 20
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def statistic(current, peak):
+    pool = {"current": current, "peak": peak, "allocated": 2 * peak, "freed": 2 * peak - current}
+    return {"all": pool, "large_pool": pool, "small_pool": dict.fromkeys(pool, 0)}
+
+
+# In the layout that torch.cuda.memory_stats_as_nested_dict documents.
+BUSY = {
+    "allocated_bytes": statistic(300 * MIB, 900 * MIB),
+    "reserved_bytes": statistic(1500 * MIB, 1500 * MIB),
+    "inactive_split_bytes": statistic(400 * MIB, 500 * MIB),
+    "num_ooms": 0,
+}
+
+
+def test_only_devices_that_the_program_has_used_are_read(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "memory_stats_as_nested_dict", [{}, BUSY].__getitem__)
+    expected = DeviceSample(300 * MIB, 1500 * MIB, 900 * MIB, 400 * MIB)
+    assert devices.read_all() == {"cuda:1": expected}
+
+
+def test_an_uninitialised_device_is_left_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: pytest.fail("touched CUDA"))
+    assert devices.read_all() == {}
+
+
+@pytest.mark.parametrize(
+    ("error", "device", "requested"),
+    [
+        (
+            torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.50 GiB. GPU 1 has"),
+            "cuda:1",
+            2560 * MIB,
+        ),
+        (
+            RuntimeError(
+                "MPS backend out of memory (MPS allocated: 9 GB). Tried to allocate 256 MB"
+            ),
+            "mps:0",
+            256 * MIB,
+        ),
+        (RuntimeError("can't allocate memory: you tried to allocate 4096 bytes."), "cpu", 4096),
+        (MemoryError(), "cpu", None),
+    ],
+)
+def test_out_of_memory_is_recognised(error, device, requested):
+    crash = endings.classify(error, 0)
+    assert (crash.kind, crash.device, crash.requested) == ("out-of-memory", device, requested)
+
+
+def test_other_errors_are_left_unexplained():
+    assert endings.classify(RuntimeError("shapes cannot be multiplied"), 0) is None
+    assert endings.classify(ValueError("out of memory"), 0) is None
+
+
+@needs_cuda
+def test_a_leak_on_the_gpu(tmp_path):
+    source = """
+        import torch
+        model, kept = torch.nn.Linear(64, 1024).cuda(), []
+        for _ in range(60):
+            kept.append(model(torch.randn(256, 64, device="cuda")).detach())
+    """
+    report = watch(tmp_path, source).report
+    finding = report["findings"][0]
+    assert (finding["holder"], finding["line"], finding["device"]) == ("kept", 4, "cuda:0")
+    assert finding["bytes_per_step"] == MIB
+    assert finding["projection"]["resource"] == report["peak"]["device"] == "cuda:0"
+
+
+@needs_cuda
+def test_a_cpu_program_does_not_initialise_cuda(tmp_path):
+    source = """
+        import torch
+        model = torch.nn.Linear(4, 4)
+        for _ in range(20):
+            model(torch.ones(4))
+        print(torch.cuda.is_initialized())
+    """
+    assert watch(tmp_path, source).stdout == "False\n"
+
+
+@needs_cuda
+def test_cudnns_flat_copy_and_running_out_of_gpu_memory(tmp_path):
+    source = """
+        import torch
+        gru = torch.nn.GRU(500, 500, 3).cuda()
+        for _ in range(8):
+            with torch.autocast("cuda"):
+                gru(torch.randn(4, 2, 500, device="cuda"))[0].sum().backward()
+        torch.empty(1 << 42, device="cuda")
+    """
+    watched = watch(tmp_path, source)
+    assert {"out-of-memory", "rnn-weight-copy"} <= set(watched.codes)
+    assert "4,509,000" in watched.stderr

@@ -1,0 +1,69 @@
+"""What counts as a step."""
+
+import pytest
+from support import watch
+
+HEAD = """
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+cell, layers = nn.RNNCell(4, 4), [nn.Linear(4, 4) for _ in range(3)]
+optimizer = torch.optim.SGD(cell.parameters(), lr=0.1)
+x = torch.ones(2, 4)
+"""
+LOOPS = {
+    "a time loop is inside the step": """
+for _ in range(12):
+    state = None
+    for _ in range(7):
+        state = cell(x, state)
+    state.sum().backward()
+""",
+    "a loop over layers is inside the step": """
+for _ in range(12):
+    for layer in layers:
+        layer(x)
+""",
+    "accumulated batches are steps": """
+for batch in range(12):
+    cell(x).sum().backward()
+    if batch % 4 == 3:
+        optimizer.step()
+""",
+    "the end of an epoch is no step": """
+for _ in range(3):
+    for batch in DataLoader(torch.ones(8, 4), batch_size=2):
+        cell(batch)
+""",
+    "two calls of one helper are one step": """
+def embed():
+    return cell(x)
+for _ in range(12):
+    first = embed()
+    second = embed()
+""",
+    "generation is inside the loader's step": """
+for batch in DataLoader(torch.ones(12, 4)):
+    for _ in range(5):
+        cell(batch)
+""",
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_twelve_steps(name, warm_torch, tmp_path):
+    assert warm_torch.run(tmp_path, HEAD + LOOPS[name]).report.steps == 12
+
+
+def test_a_loop_of_plain_operators_has_steps_too(tmp_path):
+    source = """
+        import torch
+        weights, rows = torch.randn(64, 512), []
+        for _ in range(60):
+            hidden = torch.relu(torch.randn(64, 64) @ weights)
+            rows.append(hidden[0])
+    """
+    report = watch(tmp_path, source).report
+    finding = report["findings"][0]
+    assert (report["steps"], finding["code"], finding["line"]) == (60, "pinned-storage", 5)
+    assert finding["bytes_per_step"] == 131072
