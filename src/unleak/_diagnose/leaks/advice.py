@@ -46,7 +46,7 @@ def _metric_state(link: Link, group: Group) -> str | None:
 
 def _lightning_outputs(link: Link, group: Group) -> str | None:
     in_lightning = link.package in ("lightning", "pytorch_lightning")
-    if not (in_lightning and link.user_type and group.lead.path[-1].type == "list"):
+    if not (in_lightning and link is group.lead.path[-2] and link.user_type):
         return None
     return (
         f"Lightning does not empty it for you: call self.{group.lead.name}.clear() in the "

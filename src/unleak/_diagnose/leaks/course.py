@@ -90,9 +90,10 @@ def _has_slowed(case: Case, trend: Trend) -> bool:
 def _fills_the_run(case: Case, trend: Trend) -> bool:
     watched = case.watched
     share = (trend.last_gain_step - case.first_step) / max(watched.steps, 1)
-    # Many quick turns that prepare data are not most of a run.
-    after = watched.seconds_since(trend.last_gain_step)
-    if share >= _MOST_OF_THE_RUN and after * 0.25 <= watched.seconds_since(0) - after:
+    # Many quick turns, which prepare data or generate tokens, do not outweigh the training.
+    seconds = watched.seconds_since(case.first_step) - watched.seconds_since(trend.last_gain_step)
+    trains = bool(watched.sites_beside(case.site, "backward")) and trend.gains > 3
+    if (share >= _MOST_OF_THE_RUN or trains) and seconds >= 0.2 * watched.seconds_since(0):
         return True
     never_meant = bool(case.rate.nodes) or case.holds_hooks
     to_the_end = watched.steps - trend.last_gain_step <= max(
