@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -85,6 +86,7 @@ def _diagnose_record(path: Path, now: bool) -> Report:
     from .._report.words import plural
     from .._supervise.inquiry import ask_for_holders, is_running
 
+    gc.disable()  # A large job's events are millions of objects, and none of them is garbage.
     parts = find_job(path)
     if now and (silent := ask_for_holders(parts)):
         say(f"{plural(silent, 'process', 'processes')} did not answer in time")

@@ -10,13 +10,8 @@ from .._report.model import Content, Holding
 from .process import Watched
 
 _RNN_TYPES = ("RNN", "GRU", "LSTM")
-_OUTPUTS = "IPython keeps each value that a cell has shown. To release them, run: %reset -f out"
-_RELEASES = {
-    **{("__main__", name): _OUTPUTS for name in ("Out", "_", "__", "___")},
-    ("builtins", "_"): "The prompt keeps the last value that it showed. Show another, such as 0.",
-    ("sys", "last_traceback"): "The last error keeps the variables of each function that it "
-    "passed through. To release them, run 1/0 to replace it, and then gc.collect().",
-}
+_LAST_ERROR = "The last error keeps the variables of each function that it passed through."
+_RELEASE = "To let go, run %unleak release (after %load_ext unleak)."
 
 
 def held_by(path: list[Link]) -> list[str]:
@@ -39,7 +34,15 @@ def release_advice(path: list[Link]) -> str | None:
     """For the holders that a notebook or a prompt makes by itself."""
     if len(path) < 2 or path[0].kind != "module":
         return None
-    return _RELEASES.get((path[0].name, path[1].name))
+    variable = (path[0].name, path[1].name)
+    is_error = variable == ("sys", "last_traceback")
+    if path[0].package == "IPython" and path[0].name != "builtins":
+        return f"{_LAST_ERROR if is_error else 'IPython keeps what cells have shown.'} {_RELEASE}"
+    if is_error:
+        return f"{_LAST_ERROR} To let go, replace it by running 1/0, and then run gc.collect()."
+    if variable == ("builtins", "_"):
+        return "The prompt keeps the last value that it showed. To let go, show another, such as 0."
+    return None
 
 
 def content_of(kept: Kept, watched: Watched, scale: float = 1.0) -> Content:

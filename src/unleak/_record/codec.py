@@ -71,8 +71,8 @@ def _object_decoder(kind: Any) -> _Decoder:
     required = fields.keys() - _defaults(kind).keys()
 
     def build(value: Any) -> Any:
-        if missing := required - _expect(value, dict).keys():
-            raise ValueError(f"{kind.__name__} lacks {min(missing)!r}")
+        if not required <= _expect(value, dict).keys():
+            raise ValueError(f"{kind.__name__} lacks {min(required - value.keys())!r}")
         return kind(**{key: fields[key](item) for key, item in value.items() if key in fields})
 
     return build
@@ -85,8 +85,8 @@ def _expect(value: Any, kind: type) -> Any:
 
 
 def _integer(value: Any) -> Any:
-    if abs(_expect(value, int)) > _LARGEST_INTEGER:
-        raise ValueError("a number is out of range")
+    if type(value) is not int or abs(value) > _LARGEST_INTEGER:
+        raise ValueError("expected an integer within 64 bits")
     return value
 
 

@@ -18,7 +18,7 @@ from .writer import FORMAT, JOB_FILE, SUFFIX
 E = TypeVar("E")
 LARGEST_FILE = 256 << 20
 _MANY_RANKS = 64
-_THINNING = 8
+_ROWS_OF_ONE_IN_MANY = 24
 _SAMPLE, _TREND = b'{"event":"Sample"', b'{"event":"Trend"'
 _EVENTS: dict[str, Any] = {
     name: kind
@@ -95,19 +95,20 @@ class _FileReader:
                 raise UnleakError(f"{self._path} is over 256 MiB, so it is not an unleak record")
             with self._path.open("rb") as file:
                 file.seek(self._offset)
-                *whole, rest = file.read().split(b"\n")
+                data = file.read()
         except OSError as error:
             raise UnleakError(f"cannot read {self._path}: {error.strerror}") from None
+        *whole, rest = data.split(b"\n")
         self.log.cut_off = bool(rest)
-        rows_left = sum(line.startswith(_SAMPLE) for line in whole)
-        skips = False
+        rows_left = data.count(_SAMPLE)
+        stride, skips = rows_left // _ROWS_OF_ONE_IN_MANY, False
         for line in whole:
             self._offset += len(line) + 1
             self._lines += bool(line.strip())
-            if line.startswith(_SAMPLE):
+            if stride > 1 and line.startswith(_SAMPLE):
                 rows_left -= 1
-                skips = rows_left > 2 and bool(rows_left % _THINNING) and self._is_one_of_many()
-            if line.strip() and not (skips and line.startswith((_SAMPLE, _TREND))):
+                skips = rows_left > 2 and rows_left % stride > 0 and self._is_one_of_many()
+            if not (skips and line.startswith((_SAMPLE, _TREND))) and line.strip():
                 self._take(line)
 
     def _is_one_of_many(self) -> bool:
@@ -117,7 +118,7 @@ class _FileReader:
 
     def _take(self, line: bytes) -> None:
         try:
-            entry = json.loads(line)
+            entry = json.loads(line.decode("utf-8-sig") if self._lines == 1 else line.decode())
             if not isinstance(entry, dict):
                 raise ValueError("not an event")
             if self._lines == 1:

@@ -168,7 +168,7 @@ class Case:
             return 0 if earlier[-1].gone else self.kept_at(earlier[-1].size, earlier[-1].drops)
         return self.rate.total * max(step - self.first_step + 1, 0)
 
-    @property
+    @cached_property
     def kept(self) -> float:
         """The most that it has held."""
         if self.trend is not None:

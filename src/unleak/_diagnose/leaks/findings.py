@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..._record.events import Crash
 from ..._record.paths import piece
 from ..._report.model import Content, Finding, Fix, Growth, Holder
-from ..._report.words import GIB, KIB, MIB, listing, plural, size
+from ..._report.words import GIB, KIB, MIB, plural, size
 from ..holdings import content_of, held_by
 from ..process import Watched, located
 from ..projection import project
@@ -184,7 +184,9 @@ def contents_of(group: Group, total: float) -> list[Content]:
 def _evidence(group: Group) -> list[str]:
     lead, watched, trend = group.lead, group.watched, group.lead.trend
     steps = [f"{watched.censuses[gain.census].step:,}" for gain in lead.gains]
-    said = [f"Measured at step{'s' * (len(steps) > 1)} {listing(steps[-4:])}."]
+    said = [f"Measured at step {steps[0]}."]
+    if len(steps) > 1:
+        said = [f"Measured {len(steps)} times, from step {steps[0]} to step {steps[-1]}."]
     if trend and trend.gains > 1:
         fell = f"fell {plural(trend.drops, 'time')}" if trend.drops else "never shrank"
         if trend.drops == 1 and trend.last_drop_step > trend.last_gain_step:
