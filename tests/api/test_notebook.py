@@ -60,7 +60,7 @@ def test_a_sitting_at_a_notebook(run):
 
 def the_docs_page(run):
     cells = [run(block) for block in blocks("notebooks.md", "python")]
-    assert [cell.error for cell in cells] == [None, None, "OutOfMemoryError", None]
+    assert [cell.error for cell in cells] == [None, None, "OutOfMemoryError", None, None]
     assert_shows("notebooks.md", "\n".join(cell.text for cell in cells))
     assert "error[stored-graph]" in cells[1].html
     assert "<iframe" in cells[1].html
@@ -68,24 +68,25 @@ def the_docs_page(run):
 
 
 def releasing(run):
-    run("import gc, sys, unleak, weakref\nframe = sys.last_traceback.tb_next.tb_next.tb_frame")
-    run("alive = weakref.ref(frame.f_locals['network'])\ndel frame\ngc.collect();")
-    assert run("alive() is None").value == "False"
-    run("1/0")
-    run("gc.collect();")
-    assert run("alive() is None").value == "True"
+    run("import unleak, weakref")
+    failing = "def fail():\n  global alive\n  x = torch.ones(9)\n  alive = weakref.ref(x)\n  1/0"
+    run(f"{failing}\nfail()")
+    assert run("print(alive() is None)").text == "False\n"
+    run("%unleak release")
+    # The loop's `_` is the user's own, and stays.
+    assert run("print(alive() is None, _)\ndel _").text == "True 19\n"
 
-    run("del _")  # A loop has used the name, and IPython leaves the user's own `_` alone.
     shown = run("big = torch.zeros(1 << 22)\nalive = weakref.ref(big)\nbig")
     answer = run("print(sorted(each.holder for each in unleak.why(big).holders))")
     assert answer.text == f"['Out[{shown.number}]', '_', 'big']\n"
     assert "16 MiB      big\n" in run("%unleak holders").text
     listed = run("del big\n%unleak holders").text
     assert "16 MiB      Out\n" in listed
-    assert "%reset -f out" in " ".join(listed.split())
-    run("%reset -f out")
-    assert run("alive() is None").value == "True"
+    assert "%unleak release" in " ".join(listed.split())
+    run("%unleak release")
+    assert run("print(alive() is None)").text == "True\n"
     assert run("unleak.holders()").value.startswith("holders: largest first")
+    assert run("type(_).__name__").value == "'Holders'"
 
 
 def watching_cells(run):
@@ -107,5 +108,7 @@ def watching_cells(run):
 
 def misuse(run):
     assert run("%%unleak\nfor").error == "SyntaxError"
+    cell = run("%%unleak\nmisspelled")
+    assert (cell.error, cell.text) == ("NameError", "")
     for code in ("%unleak", "%unleak holder", "%%unleak --steps 3\npass"):
         assert "UsageError: write `%unleak holders`" in run(code).text

@@ -1,8 +1,10 @@
-"""`%load_ext unleak`, which adds `%%unleak` and `%unleak holders`."""
+"""`%load_ext unleak`, which adds `%%unleak`, `%unleak holders` and `%unleak release`."""
 
 from __future__ import annotations
 
 import ast
+import gc
+import sys
 from typing import Any
 
 from .._record.errors import UnleakError
@@ -10,7 +12,7 @@ from .inspecting import holders
 from .requirements import require_torch
 from .watching import watch
 
-_USAGE = "write `%unleak holders`, or `%%unleak` alone on the first line of a cell"
+_USAGE = "write `%unleak holders`, `%unleak release`, or `%%unleak` alone on a cell's first line"
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -22,7 +24,8 @@ def load_ipython_extension(shell: Any) -> None:
         """Find what holds PyTorch's memory.
 
         %%unleak         Run the cell, and say whether it leaks, where, and how to cure that.
-        %unleak holders  List what holds the most memory now, and how to release what IPython keeps.
+        %unleak holders  List what holds the most memory now.
+        %unleak release  Let go of what IPython keeps: Out, _, and the last error's traceback.
         """
         __tracebackhide__ = True
         words = line.partition("#")[0].split()
@@ -31,6 +34,9 @@ def load_ipython_extension(shell: Any) -> None:
                 return _run_watched(shell, cell)
             if cell is None and words == ["holders"]:
                 _display(holders())
+                return None
+            if cell is None and words == ["release"]:
+                _release(shell)
                 return None
         except UnleakError as error:
             raise UsageError(str(error)) from None
@@ -48,9 +54,13 @@ def _run_watched(shell: Any, cell: str) -> object:
     try:
         with watched:
             exec(statements, shell.user_global_ns, shell.user_ns)
-            return eval(last, shell.user_global_ns, shell.user_ns)
-    finally:
-        _display(watched.report)
+            value = eval(last, shell.user_global_ns, shell.user_ns)
+    except BaseException:
+        if watched.report.steps or watched.report.findings:
+            _display(watched.report)
+        raise
+    _display(watched.report)
+    return value
 
 
 def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
@@ -70,6 +80,22 @@ def _cell_number(shell: Any) -> int:
     """Newer versions have counted on already while a cell runs, but its result knows."""
     running = shell.displayhook.exec_result
     return int(getattr(running, "execution_count", None) or shell.execution_count)
+
+
+def _release(shell: Any) -> None:
+    """`%reset out` is not enough: IPython keeps hidden copies of the last three values."""
+    variables, hidden = shell.user_ns, shell.user_ns_hidden
+    last = ("_", "__", "___")
+    own = {n: variables[n] for n in last if n in variables and variables[n] is not hidden.get(n)}
+    if shell.displayhook.do_full_cache:
+        shell.displayhook.flush()
+    shell.push(dict.fromkeys(last, ""), interactive=False)
+    variables.update(own)
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
+    shell.InteractiveTB.tb = shell.last_execution_result = None
+    gc.collect()
+    print("Released the values that cells have shown, the last error, and garbage.")
 
 
 def _display(result: object) -> None:

@@ -9,7 +9,7 @@ import builtins
 import re
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any
 
 from ..frames import local_value, outward
@@ -22,7 +22,8 @@ HUBS = (
     *(f"IPython.{name}." for name in ("core.interactiveshell", "core.history", "terminal")),
     *("ipykernel.", "pdb."),
 )
-_HISTORY = re.compile(r"Out|In|_oh|_ih|_dh|_{1,3}|_i{1,3}|_i?\d+")
+_HISTORY = re.compile(r"Out|In|_oh|_ih|_dh|_i{1,3}|_i?\d+")
+_LAST = ("_", "__", "___")
 
 
 def is_host_frame(frame: FrameType) -> bool:
@@ -35,16 +36,16 @@ def is_host_object(thing: object) -> bool:
 
 def without_history(variables: list[Reference]) -> list[Reference]:
     """The variables of `__main__`, less those in which IPython keeps inputs and outputs."""
-    if not _ipython_outputs():
+    if (shell := ipython_shell()) is None:
         return variables
-    return [(step, value) for step, value in variables if not _is_history(step[1], value)]
+    return [(step, value) for step, value in variables if not _is_history(step[1], value, shell)]
 
 
 def histories() -> Iterator[tuple[str, list[Reference]]]:
     """By module, the variables that keep earlier results and the last error."""
-    if outputs := _ipython_outputs():
-        yield "__main__", outputs[:1]  # `Out` alone first, since it has all that `_` has.
-        yield "__main__", outputs[1:]
+    if (shell := ipython_shell()) is not None:
+        yield "__main__", [(("attribute", "Out"), state_of(sys.modules["__main__"]).get("_oh"))]
+        yield "__main__", _last_shown(shell)
     if "_" in vars(builtins):
         yield "builtins", [(("attribute", "_"), vars(builtins)["_"])]
     if traceback := vars(sys).get("last_traceback"):
@@ -60,19 +61,22 @@ def debugged_frames(frame: FrameType | None) -> list[FrameType]:
     return [each for each, _ in state_of(debugger).get("stack", ()) if each not in running]
 
 
-def _ipython_outputs() -> list[Reference]:
-    main = state_of(sys.modules.get("__main__"))
-    if "_oh" not in main or "get_ipython" not in main:
-        return []
-    shown = [(name, main.get(name)) for name in ("_", "__", "___")]
-    kept = [("Out", main["_oh"]), *(pair for pair in shown if _is_history(*pair))]
-    return [(("attribute", name), value) for name, value in kept]
+def ipython_shell() -> object | None:
+    """The shell whose variables are those of `__main__`."""
+    getter = state_of(sys.modules.get("__main__")).get("get_ipython")
+    return getter.__self__ if type(getter) is MethodType else None
 
 
-def _is_history(name: str, value: Any) -> bool:
+def _last_shown(shell: object) -> list[Reference]:
+    """IPython keeps these to itself too, even once `%reset out` or the user has reused a name."""
+    hook = state_of(shell).get("displayhook")
+    tables = (state_of(shell).get("user_ns_hidden", {}), state_of(hook))
+    shown = {(name, id(table.get(name))): table.get(name) for name in _LAST for table in tables}
+    return [(("attribute", name), value) for (name, _), value in shown.items()]
+
+
+def _is_history(name: str, value: Any, shell: object) -> bool:
     """A variable of the same name that the user has assigned, as in `_, loss = ...`, is theirs."""
-    if not _HISTORY.fullmatch(name):
-        return False
-    get_ipython = state_of(sys.modules.get("__main__")).get("get_ipython")
-    hidden = state_of(getattr(get_ipython, "__self__", None)).get("user_ns_hidden", {})
-    return name not in ("_", "__", "___") or hidden.get(name) is value
+    if name in _LAST:
+        return state_of(shell).get("user_ns_hidden", {}).get(name) is value
+    return bool(_HISTORY.fullmatch(name))

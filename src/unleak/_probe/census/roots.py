@@ -114,8 +114,10 @@ def _lent_roots() -> Iterator[Root]:
 
 def _prompt_roots() -> Iterator[Root]:
     """After the user's own variables, so that these get only what nothing else keeps."""
+    host = None if hosts.ipython_shell() is None else "IPython"
     for name, variables in hosts.histories():
-        yield Root(("history", name), Link("module", name, "module"), variables, variables)
+        link = Link("module", name, "module", package=host)
+        yield Root(("history", name), link, variables, variables)
 
 
 def _other_threads_frames() -> Iterator[FrameType]:
