@@ -1,6 +1,7 @@
 """`unleak.assert_no_leak`."""
 
 import collections
+import json
 import pickle
 
 import pytest
@@ -41,6 +42,12 @@ def test_a_tiny_tensor_on_each_call_is_a_leak():
 
     finding = leak_of(make()).finding
     assert (finding.code, finding.bytes_per_step) == ("growing-container", 12)
+
+
+def test_a_leak_inside_a_library_is_found_in_few_calls(monkeypatch):
+    monkeypatch.setattr(json, "stash", [], raising=False)
+    finding = leak_of(lambda: json.stash.append({"value": torch.ones(3)})).finding
+    assert (finding.holder, finding.bytes_per_step) == ("json.stash", 12)
 
 
 def test_each_call_is_one_step_whatever_it_marks_or_loops_over():

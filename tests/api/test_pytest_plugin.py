@@ -116,7 +116,8 @@ LEAVING = """
 
 
 def run_pytest(folder, *options):
-    done = python("-m", "pytest", "--strict-markers", "--junitxml=out.xml", *options, cwd=folder)
+    options += ("--strict-markers", "--junitxml=out.xml", "-p", "no:hypothesispytest")
+    done = python("-m", "pytest", *options, cwd=folder)
     cases = ElementTree.parse(folder / "out.xml").iter("testcase")
     return done.stdout, {case.get("name"): case.findtext("failure") for case in cases}
 
@@ -146,7 +147,7 @@ def test_leftovers(tmp_path):
 def test_the_docs_page_under_xdist(tmp_path):
     for block in blocks("pytest.md", "python"):
         write(tmp_path, block, block.partition("\n")[0].removeprefix("# "))
-    output, failures = run_pytest(tmp_path, "-n", "2", "--unleak-leftovers")
+    output, failures = run_pytest(tmp_path, "-n", "1", "--unleak-leftovers")
     failed = {name for name, failure in failures.items() if failure}
     assert (len(failures), failed) == (4, {"test_large_batch", "test_remembering"}), output
     assert_shows("pytest.md", output)

@@ -1,10 +1,12 @@
 """`unleak.watch`, `unleak.step` and `on_finding`, on real torch in this process."""
 
+import gc
 import json
 import os
 import sys
 import time
 import warnings
+import weakref
 
 import jsonschema
 import pytest
@@ -100,6 +102,20 @@ def test_leaving_removes_every_hook(steps):
         assert steps == 1 or hooks()[2] != before[2]
         raise KeyError
     assert hooks() == before
+
+
+def test_a_finished_watch_keeps_nothing_alive():
+    kept = []
+    gc.disable()
+    try:
+        with unleak.watch() as watched:
+            train(kept=kept)
+        assert watched.report.verdict == "leak"
+        alive = [weakref.ref(each) for each in kept]
+        del kept
+        assert not any(each() is not None for each in alive)
+    finally:
+        gc.enable()
 
 
 def test_the_report_inside_the_block_covers_the_steps_so_far():

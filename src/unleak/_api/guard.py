@@ -53,11 +53,13 @@ def repeat(
     """`variables` are searched for holders, as if they were those of a function `name`."""
     __tracebackhide__ = True
     require_torch()
+    from .engine import stock
     from .engine.recording import Recording
 
+    before_warm_up = stock.storages_now()
     for _ in range(warmup):
         _refuse_lazy(function())
-    with Recording.of_calls(name, variables) as recording:
+    with Recording.of_calls(name, variables, before_warm_up) as recording:
         for _ in range(calls):
             _refuse_lazy(function())
             recording.session.end_call(sys._getframe())

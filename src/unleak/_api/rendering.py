@@ -39,10 +39,12 @@ def _charts(report: Report) -> str:
     """The whole HTML report, in a frame that can reach nothing of the notebook."""
     from .._present.html import render
 
+    # Without a base of its own, a link within the page would load the notebook into the frame.
+    page = render(report).replace("<head>", '<head><base href="about:srcdoc">', 1)
     return (
         '<details><summary style="cursor: pointer">Charts and source</summary>'
         '<iframe title="unleak report" sandbox="allow-scripts" '
-        f'style="width: 100%; height: 720px; border: 0" srcdoc="{escape(render(report))}">'
+        f'style="width: 100%; height: 720px; border: 0" srcdoc="{escape(page)}">'
         "</iframe></details>"
     )
 

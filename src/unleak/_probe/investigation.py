@@ -94,6 +94,10 @@ class Investigation:
         order.library_paths, order.known = self._library_paths, self.suspects.keys()
         return order
 
+    def look_in(self, paths: list[roots.Path]) -> None:
+        """Have each census walk these globals of libraries too."""
+        self._library_paths += paths
+
     def record_census(self, result: Result, loop: LoopSchedule | None, site: Site | None) -> int:
         self._censuses += 1
         known = self.suspects.keys()

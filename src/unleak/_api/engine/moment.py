@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
@@ -45,6 +46,10 @@ def holders(frame: FrameType) -> Holders:
 
 def holders_of(tensors: list[Any]) -> list[Holding]:
     return _holdings(_census(None, lambda survey: keepers.holders_of(survey, tensors)))
+
+
+def library_containers(tensors: list[Any]) -> list[roots.Path]:
+    return _census(sys._getframe(1), lambda survey: keepers.library_containers(survey, tensors))
 
 
 def why(tensor: Any, frame: FrameType) -> Why:

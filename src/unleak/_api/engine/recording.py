@@ -14,6 +14,7 @@ from ..._record.control import Settings
 from ..._record.job_events import JobEnd
 from ..._report import model
 from ..results import Report, published
+from . import stock
 from .memo import Memo
 
 _running: list[Recording] = []
@@ -29,11 +30,18 @@ class Recording:
 
     @classmethod
     @contextlib.contextmanager
-    def of_calls(cls, name: str, variables: dict[str, object]) -> Iterator[Recording]:
-        """Only `session.end_call` ends its steps."""
+    def of_calls(
+        cls, name: str, variables: dict[str, object], before_warm_up: stock.Storages
+    ) -> Iterator[Recording]:
+        """Only `session.end_call` ends its steps.
+
+        The probe takes more steps than a test has to find a holder inside a library, so it is
+        told where the warm-up has left tensors.
+        """
         recording = cls()
         recording.session.clock.pacer, recording._counts_calls = "call", True
         with roots.lent(name, variables):
+            recording.session.investigation.look_in(stock.library_containers_since(before_warm_up))
             recording.start()
             try:
                 yield recording

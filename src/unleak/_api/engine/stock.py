@@ -34,6 +34,11 @@ def holders_since(known: Storages, variables: dict[str, object]) -> list[Holding
     return found
 
 
+def library_containers_since(known: Storages) -> list[roots.Path]:
+    tensors = _new_tensors(known)
+    return moment.library_containers(tensors) if tensors else []
+
+
 def _new_tensors(known: Storages) -> list[Any]:
     with internals.unobserved():
         tensors = existing_tensors(gc.get_objects())

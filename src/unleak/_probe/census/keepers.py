@@ -116,11 +116,25 @@ def _unowned(survey: Survey, tensors: list[Any], name: str) -> list[Held]:
     return [Held([Link("name", name, "")], total, 0, kept[0].device, kept)]
 
 
+def library_containers(survey: Survey, tensors: list[Any]) -> list[Path]:
+    """The libraries' containers that hold those of the tensors that no variable reaches."""
+    lost = [each for each in tensors if _unowned_bytes(survey.tree, each)]
+    paths = _library_paths(survey, lost[-_MOST_TRACED_TO_LIBRARIES:])
+    # A numbered entry is one of many, and it is the container around them that would grow.
+    named = (itertools.takewhile(lambda step: type(step[1]) is str, path) for path in paths)
+    return list(dict.fromkeys(map(tuple, named)))
+
+
 def _with_libraries(survey: Survey, tensors: list[Any]) -> Survey:
     """A survey that also has the libraries' globals that lead to these tensors."""
+    paths = _library_paths(survey, tensors)
+    return Survey(dataclasses.replace(survey.order, library_paths=paths)) if paths else survey
+
+
+def _library_paths(survey: Survey, tensors: list[Any]) -> list[Path]:
     if not tensors:
-        return survey
-    order, seen = survey.order, survey.tree.seen
+        return []
+    seen = survey.tree.seen
     referrers = [each for each in gc.get_referrers(*tensors) if id(each) not in seen]
     tables = [each for each in referrers if type(each) is dict]
     # An object's attributes may be in a dictionary of its own, which no path names.
@@ -129,8 +143,7 @@ def _with_libraries(survey: Survey, tensors: list[Any]) -> Survey:
     ]
     targets = [each for each in (*referrers, *owners) if id(each) not in seen]
     paths = heap.paths_from_modules(targets, referrers) + _module_variables(tensors)
-    paths = [path for path in paths if not _passes_through_host(path)]
-    return Survey(dataclasses.replace(order, library_paths=paths)) if paths else survey
+    return [path for path in paths if not _passes_through_host(path)]
 
 
 def _module_variables(tensors: list[Any]) -> list[Path]:
