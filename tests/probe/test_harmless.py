@@ -213,3 +213,30 @@ def test_the_programs_own_modes_and_compiled_modules_work(warm_torch, tmp_path):
             print(counter.get_total_flops(), len(graphs))
     """
     assert compare(warm_torch, tmp_path, source).verdict == "no-leak"
+
+
+def test_tracing_ends_even_if_no_further_step_comes(warm_torch, tmp_path):
+    source = """
+        import sys, torch
+        total = torch.nn.Linear(1, 1)(torch.ones(1)).detach()
+        for _ in range(25_000):
+            total = torch.add(total, 1)
+        print(torch._C._len_torch_dispatch_stack(), sys.getprofile())
+    """
+    assert warm_torch.run(tmp_path, source).stdout == "0 None\n"
+
+
+def test_a_module_called_inside_a_custom_operator(warm_torch, tmp_path):
+    source = """
+        import torch
+        inner = torch.nn.Linear(4, 4)
+        @torch.library.custom_op("test::inner", mutates_args=())
+        def call_inner(x: torch.Tensor) -> torch.Tensor:
+            return inner(x)
+        outer = torch.nn.Linear(4, 4)
+        with torch.no_grad():
+            for _ in range(12):
+                call_inner(outer(torch.ones(4)))
+        print(torch._C._len_torch_dispatch_stack())
+    """
+    assert compare(warm_torch, tmp_path, source).steps == 12

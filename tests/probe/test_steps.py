@@ -67,3 +67,18 @@ def test_a_loop_of_plain_operators_has_steps_too(tmp_path):
     finding = report["findings"][0]
     assert (report["steps"], finding["code"], finding["line"]) == (60, "pinned-storage", 5)
     assert finding["bytes_per_step"] == 131072
+
+
+def test_a_models_own_method_marks_steps_and_preparing_data_does_not(tmp_path):
+    source = """
+        import torch
+        class Encoder(torch.nn.Module):
+            def encode(self, batch):
+                return torch.tanh(batch)
+        data = [torch.randn(64, 256) for _ in range(200)]
+        model, codes = Encoder().eval(), []
+        for batch in data[:40]:
+            codes.append(model.encode(batch))
+    """
+    report = watch(tmp_path, source).report
+    assert (report["steps"], [each["holder"] for each in report["findings"]]) == (40, ["codes"])

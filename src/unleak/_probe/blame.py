@@ -14,7 +14,7 @@ from . import internals
 from .census.graphs import inputs, top_node
 from .census.heap import cycle_through
 from .census.references import kind_of
-from .census.roots import resolve
+from .census.roots import Anchor
 from .frames import MISSING, is_user_file, local_values, outward, reraise_without_probe, user_stack
 from .gauges import Gauge, measure
 
@@ -39,14 +39,14 @@ class Watch:
 class SizeWatch(Watch):
     def __init__(self, gauge: Gauge) -> None:
         super().__init__(gauge.id)
-        self._gauge = gauge
+        self._kind, self._holder = gauge.kind, Anchor(gauge.path)
         self._size: int | None = None
 
     def gain(self, frame: FrameType) -> int:
-        thing = resolve(self._gauge.path, frame)
+        thing = self._holder.resolve(frame)
         if thing is MISSING:
             return 0
-        size = measure(self._gauge.kind, thing)
+        size = measure(self._kind, thing)
         earlier = self._size
         if size is None:
             self._size = id(thing)
@@ -60,14 +60,14 @@ class ChainWatch(Watch):
 
     def __init__(self, gauge: Gauge) -> None:
         super().__init__(gauge.id)
-        self._gauge = gauge
+        self._holder = Anchor(gauge.path)
         self._oldest = internals.next_node_number()
         self._value: tuple[int, int] | None = None
         self._top = -1
         self._changes = 0
 
     def gain(self, frame: FrameType) -> int:
-        tensor = resolve(self._gauge.path, frame)
+        tensor = self._holder.resolve(frame)
         if not kind_of(tensor).is_tensor or self._changes > _MOST_CHANGES:
             return 0
         earlier, self._value = self._value, (id(tensor), internals.version(tensor))

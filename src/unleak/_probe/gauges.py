@@ -32,12 +32,15 @@ def measure(kind: SuspectKind, thing: Any) -> int | None:
     return _nested_entries(thing) if kind == "nested" else None
 
 
-def _nested_entries(thing: Any) -> int:
+def _nested_entries(thing: Any) -> int | None:
     total, level, allowed = 0, [thing], _MOST_NESTED
-    for _ in range(4):
+    for depth in range(4):
         total += sum(map(length, level))
         inner = (value for each in level for _, value in first_references(each, allowed))
         found = list(itertools.islice(inner, allowed))
+        if len(found) == allowed and not depth:
+            return None
+        total += sum(kind_of(each).is_tensor or kind_of(each).is_array for each in found)
         level, allowed = list(filter(_is_plain, found)), allowed - len(found)
     return total
 
@@ -71,6 +74,7 @@ class Gauge:
         """It is rebuilt from new values on every step, as a batch that gets longer is."""
         self._tallies: dict[Site, _Tally] = {}
         self._started = False
+        self._fits = True
         self._oldest: Callable[[], object] | None = None
         self._renewals = 0
         self._value: tuple[Callable[[], object], int] | None = None
@@ -78,7 +82,7 @@ class Gauge:
 
     @property
     def can_be_read(self) -> bool:
-        return self.path[0][0] in ("frame", "module") and self.kind != "links"
+        return self.path[0][0] in ("frame", "module") and self.kind != "links" and self._fits
 
     def read(self, step: int, site: Site | None, frame: FrameType | None, ledger: Ledger) -> None:
         thing = resolve(self.path, frame)
@@ -90,6 +94,7 @@ class Gauge:
             size = self._chain_length(thing, elapsed)
         else:
             size = measure(self.kind, thing)
+            self._fits = size is not None
             self._check_persistence(thing, ledger)
         if size is not None:
             self._take(size, site)

@@ -1,7 +1,8 @@
 """Finds the steps of a script that calls no module, loader, optimizer or backward.
 
-Such a loop gives the taps nothing to notice. So, only in a script that mentions none of those, a
-profile hook looks for torch calls inside loops. The first in each loop marks that loop's steps.
+Plain operators, or a model's method such as `model.encode(x)`, give the taps nothing to notice. So,
+unless the script mentions training, a profile hook looks for torch calls inside loops until a tap
+fires. The first such call in each loop marks that loop's steps.
 """
 
 from __future__ import annotations
@@ -15,18 +16,19 @@ from typing import Any
 import torch
 
 from . import internals, loops, taps
-from .frames import is_user_file, outward, reraise_without_probe
+from .frames import is_user_file, local_value, outward, reraise_without_probe
 
-_TRAINING = {"backward", "grad", "DataLoader", "optim", "fit", "from_pretrained", "settrace"}
-_MODULES = {"Module", "Sequential", "Linear", "Embedding", "eval", "parameters", "setprofile"}
+_TRAINING = {"backward", "grad", "DataLoader", "optim", "fit", "from_pretrained", "setprofile"}
+_MODULES = {"Module", "Sequential", "Linear", "Embedding", "eval", "parameters"}
 # The hook costs about half a microsecond a call, and gives up where that would be felt.
 _FREE_EVENTS = 200_000
 _EVENTS_A_SECOND = 100_000
 
 
 class Scout:
-    def __init__(self, script: str) -> None:
-        self._script = script
+    def __init__(self, *, within_modules: bool) -> None:
+        self._within_modules = within_modules
+        """The script has a model, so loops that do not run it only prepare data."""
         self._marks_steps: dict[tuple[int, int], bool] = {}
         self._positions: dict[loops.Loop, object] = {}
         self._events = 0
@@ -46,7 +48,7 @@ class Scout:
         if self._events % _FREE_EVENTS == 0:
             if self._events > _EVENTS_A_SECOND * (time.monotonic() - self._started):
                 self.stop()
-        if event == "c_call" and frame.f_code.co_filename == self._script and _is_torch(function):
+        if event == "c_call" and is_user_file(frame.f_code.co_filename) and _is_torch(function):
             try:
                 if self._marks_a_step(frame):
                     taps.announce("loop", frame, None)
@@ -57,7 +59,10 @@ class Scout:
     def _marks_a_step(self, frame: FrameType) -> bool:
         key = (id(frame.f_code), frame.f_lasti)
         if key not in self._marks_steps:
-            own = [each for each in outward(frame) if each.f_code.co_filename == self._script]
+            own = [each for each in outward(frame) if is_user_file(each.f_code.co_filename)]
+            methods = [each for each in own if _runs_a_module(each)]
+            if methods or (self._within_modules and own):
+                own = own[own.index(methods[-1]) + 1 :] if methods else []
             around = loops.enclosing([(each.f_code, each.f_lasti) for each in reversed(own)])
             if not around:
                 return False
@@ -72,12 +77,16 @@ internals.hide_from_compiler(Scout.on_profile)
 def start_if_needed() -> None:
     """Call while the script is importing torch."""
     frames = [each for each in outward(sys._getframe()) if is_user_file(each.f_code.co_filename)]
-    if len(frames) != 1 or sys.getprofile() is not None:
-        return
-    if not (_TRAINING | _MODULES).intersection(_names(frames[0].f_code)):
-        scout = Scout(frames[0].f_code.co_filename)
+    names = set(_names(frames[-1].f_code)) if frames else _TRAINING
+    if sys.getprofile() is None and not names & _TRAINING:
+        scout = Scout(within_modules=len(frames) > 1 or bool(names & _MODULES))
         taps.listen(scout.on_tap)
         sys.setprofile(scout.on_profile)
+
+
+def _runs_a_module(frame: FrameType) -> bool:
+    is_module = issubclass(type(local_value(frame, "self")), torch.nn.Module)
+    return is_module and frame.f_code.co_name != "__init__"
 
 
 def _names(code: CodeType) -> Iterator[str]:

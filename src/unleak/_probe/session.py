@@ -149,7 +149,7 @@ class Session:
     def _on_event(self, kind: Any, frame: FrameType, subject: Any) -> None:
         """The hot path: an inner loop's call does no more than count."""
         if not self._is_on:
-            mode.tidy()
+            self.switch_off()
             return
         try:
             if kind == "inference":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -67,7 +68,7 @@ class Case:
 
     @property
     def is_cycle(self) -> bool:
-        return self.kind in ("garbage", "unreachable")
+        return self.kind in ("garbage", "unreachable") and self.comprehension is None
 
     @property
     def is_in_a_library(self) -> bool:
@@ -88,7 +89,23 @@ class Case:
 
     @property
     def holder(self) -> str:
+        if self.comprehension is not None:
+            name = self.watched.sources.name_assigned_at(self.comprehension)
+            return name or "the result of this line"
         return expression(self.links)
+
+    @cached_property
+    def comprehension(self) -> Frame | None:
+        """The comprehension whose unfinished result this is. No variable has that yet."""
+        unnamed = self.path[0].kind == "native"
+        if (
+            not unnamed
+            or self.path[0].name not in ("native", "a running loop")
+            or self.through("cycle")
+        ):
+            return None
+        loop = self.watched.loop_of(self.site)
+        return loop.frame if loop and not isinstance(loop.node, ast.stmt) else None
 
     @property
     def name(self) -> str:
@@ -124,11 +141,11 @@ class Case:
 
     @cached_property
     def per_unit(self) -> Rate:
-        """What it keeps for each unit of its size: an entry, a byte, or a step of its chain."""
+        """What it keeps for each entry of a container, each byte of a tensor, or else each turn."""
         gains = [gain for gain in self.gains if not gain.partial] or self.gains
         if self.kind == "storage":
             return Rate(bytes=self.latest.copies)
-        if self.kind in ("length", "nested"):
+        if self.kind == "length":
             # A passing variable owns the newest entry, which only cancels out if there was one.
             gains = [gain for gain in gains if gain.total_size > gain.size] or gains
             return Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
@@ -143,18 +160,24 @@ class Case:
     def rate(self) -> Rate:
         """For each turn of its loop."""
         trend, rate = self.trend, self.per_unit * 1
-        if self.kind in ("length", "nested", "storage"):
+        if self.kind in ("length", "storage"):
             if trend and trend.turns_growing and trend.size_gained > 0:
                 return rate * (trend.size_gained / trend.turns_growing)
             return rate * (self.latest.size / max(self.turns(self.latest), 1))
         traced = max(gain.traced_bytes or 0 for gain in self.gains)
         # Where a census sees only part, a traced step that ran as usual tells the whole.
-        if (self.is_cycle or "opaque" in self.traits) and traced > rate.bytes * 0.9:
+        if (
+            self.kind in ("garbage", "unreachable") or "opaque" in self.traits
+        ) and traced > rate.bytes * 0.9:
             rate.bytes = next(g.traced_bytes for g in reversed(self.gains) if g.traced_bytes)
         return rate
 
     def kept_at(self, size: int, drops: int = 0) -> float:
         gain = self.latest
+        if self.kind == "nested" and self.trend:
+            first, trend = self.gains[0], self.trend
+            turns = (size - self.trends[0].size) * trend.turns_growing / max(trend.size_gained, 1)
+            return max(first.total_bytes + first.total_python_bytes + self.rate.total * turns, 0)
         if self.kind == "chain":
             # A gauge counts a chain's steps from when it was first named.
             before = self.gains[0].total_bytes + self.gains[0].total_nodes * NODE_BYTES

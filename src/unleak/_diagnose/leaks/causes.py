@@ -118,7 +118,7 @@ def _uncollected_cycle(group: Group) -> Cause | None:
 
 
 def _unreachable(group: Group) -> Cause | None:
-    if group.lead.kind != "unreachable":
+    if not group.lead.is_cycle:
         return None
     return Cause(
         "unreachable-memory",
@@ -137,7 +137,12 @@ def _carried_graph(group: Group) -> Cause | None:
         return None
     names = listing(list(dict.fromkeys(case.name for case in group.cases if case.kind == "chain")))
     retains = any(site.retains_graph for site in group.backward_sites)
-    if is_accumulation(lead) and not group.backward_sites:
+    if lead.name == "grad":
+        fix = (
+            "backward(create_graph=True) gives each gradient a graph. Set the gradients to None "
+            "after each step, not to zero, or use torch.autograd.grad."
+        )
+    elif is_accumulation(lead) and not group.backward_sites:
         fix = (
             f"Nothing here calls backward: use torch.no_grad(), or detach what you add to {names}."
         )
@@ -151,7 +156,9 @@ def _carried_graph(group: Group) -> Cause | None:
     else:
         fix = f"Run this loop under torch.no_grad(), or detach {names} after each step."
     message = f"{lead.holder} carries its autograd graph from step to step"
-    return Cause("carried-graph", message, fix, remedies.for_carried_graph(group))
+    return Cause(
+        "carried-graph", message, fix, remedies.for_carried_graph(group) * (lead.name != "grad")
+    )
 
 
 def _repeated_hook(group: Group) -> Cause | None:

@@ -34,7 +34,8 @@ def course_of(case: Case) -> Course:
         return Course.RISING if recurs and many and case.rate.total else Course.UNPROVEN
     trend = case.trend
     if trend is None:
-        return _by_censuses(case)
+        has_gauge = case.path[0].kind != "native" and case.kind not in ("links", "nested")
+        return Course.UNPROVEN if has_gauge else _by_censuses(case)
     if trend.drops:
         return _after_drops(case, trend)
     if trend.gains < _FEWEST_GAINS:
@@ -64,7 +65,8 @@ def _in_a_short_loop(case: Case, trend: Trend) -> Course:
 def _after_drops(case: Case, trend: Trend) -> Course:
     steps = case.watched.steps
     last_tooth = trend.last_gain_step - trend.last_drop_step
-    if last_tooth > 0.6 * steps and trend.idle_turns <= 2 * trend.longest_pause + 1:
+    is_longest = last_tooth > 0.6 * steps and trend.size > 4 * trend.highest_drop
+    if is_longest and trend.idle_turns <= 2 * trend.longest_pause + 1:
         return Course.RISING
     first_tooth = trend.last_drop_step - case.first_step
     if trend.drops == 1 and last_tooth <= 0 and trend.idle_turns <= 1 and first_tooth > 0.6 * steps:

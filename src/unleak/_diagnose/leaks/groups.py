@@ -9,7 +9,7 @@ from ..._record.events import Site
 from ..._report.model import Place
 from ..process import Watched
 from .cases import Case, Rate
-from .stores import line_to_change
+from .stores import line_to_change, reads_its_own_value
 
 
 @dataclass
@@ -61,9 +61,9 @@ class Group:
         """A loop over prompts is the batch loop, although the loop over tokens calls the model."""
         lead, trend = self.lead, self.lead.trend
         site = self.watched.sites.get(lead.site)
-        if not trend or trend.gains < 3 or not site or site.kind != "forward":
+        if not trend or trend.gains < 3 or not site or site.kind == "loader":
             return 1.0
-        if trend.turns_growing < 2 * (trend.gains - 1) or self.backward_sites:
+        if trend.turns_growing < 2 * (trend.gains - 1):
             return 1.0
         sources = self.watched.sources
         loops = sources.loops(lead.blamed)
@@ -72,6 +72,11 @@ class Group:
             return 1.0  # It is stored only now and then, as under `if step % 10 == 0`.
         if "epoch" in (sources.place(loops[-1].frame).source or "").lower():
             return 1.0
+        own_sites = [s for s in self.watched.sites if self.watched.loop_of(s) == loops[-1]]
+        if self.backward_sites and not any(
+            self.watched.sites[s].kind == "backward" for s in own_sites
+        ):
+            return 1.0  # The training is all in the inner loop, so the outer one counts epochs.
         return trend.turns_growing / (trend.gains - 1)
 
     def place_of(self, case: Case) -> Place | None:
@@ -90,8 +95,9 @@ def grouped(cases: list[Case]) -> list[Group]:
     return [Group(sorted(group, key=_precedence)) for group in groups]
 
 
-def _precedence(case: Case) -> tuple[bool, bool, float]:
-    return case.is_cycle, case.kind != "chain", -case.rate.total
+def _precedence(case: Case) -> tuple[bool, bool, bool, float]:
+    """Of `g = grad(loss, w)` and `w = w - g`, it is `w` that leads from one step to the next."""
+    return case.is_cycle, case.kind != "chain", not reads_its_own_value(case), -case.rate.total
 
 
 def _belong_together(first: Case, second: Case) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ from .cases import Case
 
 _ADDING = {"append", "appendleft", "extend", "add", "insert", "put", "setdefault", "update"}
 _REMOVING = {"pop", "popleft", "popitem", "clear", "remove"}
+_TRIMMING = re.compile("heappop|heappushpop|heapreplace|evict|trim|prune|flush")
 _JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "append", "pad"}
 _SUMMING = _JOINING | {"add", "lerp", "maximum", "minimum", "max", "min", "sum", "where"}
 _FRESH = {"zeros", "ones", "empty", "tensor", "randn", "rand", "zeros_like", "new_zeros", "detach"}
@@ -24,6 +26,12 @@ def line_to_change(case: Case) -> tuple[Frame | None, bool]:
     """The line, if it can be known, and whether it was seen rather than read from the source."""
     if made := _maker_of_library_holder(case):
         return made, True
+    if case.comprehension is not None:
+        return case.comprehension, True
+    if case.kind == "chain" and case.name == "grad":
+        calls = (site.stack for site in case.watched.sites_beside(case.site, "backward"))
+        if len(lines := [stack[-1] for stack in calls if stack]) == 1:
+            return lines[0], True
     if case.blamed:
         return case.blamed[-1], True
     if case.is_cycle:
@@ -175,7 +183,7 @@ def is_accumulation(case: Case) -> bool:
 
 def states_a_bound(case: Case) -> bool:
     """Whether the code trims the holder, or stops filling it, at some length."""
-    if case.suspect.bound is not None:
+    if case.suspect.bound is not None or case.through("LBFGS") or _counts_up_to_a_limit(case):
         return True
     name = case.name
     for spot in _in_scope(case):
@@ -193,6 +201,27 @@ def states_a_bound(case: Case) -> bool:
             if sliced and (mentions(node.value, name) or _is_tail(node.value)):
                 return True
     return False
+
+
+def _counts_up_to_a_limit(case: Case) -> bool:
+    """`if self.size < self.capacity:` around the store, with a counter in place of `len`."""
+    frame = line_to_change(case)[0]
+    store = case.watched.sources.statement(frame) if frame else None
+    branch = store.around[-1] if store and store.around else None
+    if not isinstance(branch, ast.If) or store is None or store.node not in branch.body:
+        return False
+    test = branch.test
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], (ast.Lt, ast.LtE)):
+        return False
+    counter = last_name(test.left)
+    return any(counter in assigned_names(each) for each in branch.body) or any(
+        case.name in assigned_names(each) for other in branch.orelse for each in ast.walk(other)
+    )
+
+
+def reads_its_own_value(case: Case) -> bool:
+    node = _statement(case)
+    return not isinstance(node, ast.Assign) or mentions(node.value, case.name)
 
 
 def may_be_emptied(case: Case) -> bool:
@@ -231,6 +260,9 @@ def _compares_length(test: ast.expr, name: str) -> bool:
 
 
 def _limits(node: ast.AST, name: str) -> bool:
+    called = called_name(node) or ""
+    if isinstance(node, (ast.Break, ast.Continue)) or _TRIMMING.search(called):
+        return True
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         return node.func.attr in _ADDING | _REMOVING and last_name(node.func.value) == name
     if isinstance(node, ast.Delete):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ..._record.holder_events import Census
 from ..._record.trace_events import TracedPeak
 from ..._report.model import Category, Peak, PeakPart
 from ..._report.words import MIB
@@ -27,7 +28,10 @@ def peak_of(watched: Watched, growths: Growths) -> Peak:
     """The highest traced moment, with what holders are known to have gained after it."""
     highest = highest_traced(watched)
     if highest is None:
-        return Peak()
+        # Nothing could be traced, as under a profiler. A census gives a floor.
+        found = (pair for each in watched.log.all(Census) for pair in each.storage_bytes.items())
+        device, most = max(found, key=lambda pair: pair[1], default=("cpu", 0))
+        return Peak(most, device, watched.label or None, estimated=bool(most))
     groups = [*growths.rising, *growths.others]
     groups = [each for each in groups if each.rate.bytes and each.device == highest.device]
     peaks = [each for each in watched.log.all(TracedPeak) if each.device == highest.device]

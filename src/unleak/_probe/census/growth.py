@@ -77,10 +77,26 @@ def find_growth(
             inner = gain._replace(size=0)
             above[-1].gain = above[-1].gain.plus(inner, -1)
             above[-1].total = above[-1].total.plus(total._replace(size=0), -1)
+    _add_filled_containers(tree, before, found)
     sharing = {each for pair in shared_between(tree, found) for each in pair}
     worthy = [each for each in found.values() if each.branch in sharing or _matters(each)]
     worthy.sort(key=lambda each: (each.branch.key not in known, -each.gain.weight))
     return _folded(worthy)[:_MOST_SUSPECTS]
+
+
+def _add_filled_containers(
+    tree: Tree, before: dict[int, tuple[int, ...]], found: dict[Branch, Grown]
+) -> None:
+    """A list of fixed length whose slots, or whose entries' attributes, are being filled."""
+    explained = {each for branch in found for each in branch.lineage()}
+    for branch in reversed(tree.branches):
+        if branch.key in before and branch not in explained and kind_of(branch.thing).container:
+            total = Amounts.of(branch)
+            gain = total.plus(Amounts(*before[branch.key]), -1)
+            filled = gain.size == 0 and gain.entries > 1 and (gain.bytes > 0 or gain.nodes > 0)
+            if filled and holder_of(branch, found) is None:
+                found[branch] = Grown(branch, "nested", gain, total)
+                explained.update(branch.lineage())
 
 
 def holder_of(branch: Branch | None, holders: dict[Branch, Grown]) -> Grown | None:

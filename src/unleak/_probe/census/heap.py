@@ -108,6 +108,23 @@ def cycle_through(
     return next((trail for found, trail in trails if found is thing), [])
 
 
+def on_the_value_stack(held: dict[int, tuple[Any, int]], objects: list[Any]) -> list[Any]:
+    """What has no name yet: a `for` loop's iterator, the list that a comprehension is filling."""
+    found = [each for each, _ in held.values() if _is_builtin_iterator(each)]
+    alone = [each for each, count in held.values() if count == 1 and type(each) in (list, dict)]
+    filled = [each for each in alone if len(each) > 3 and each is not objects]
+    filled = [each for each in filled if _weight_of_newest_entry(each) > _WEIGHED_OBJECTS][-8:]
+    ours = {id(objects), id(alone), id(filled), *map(id, held.values())}
+    for container in filled:
+        if all(id(each) in ours for each in gc.get_referrers(container)):
+            found.append(container)
+    return found
+
+
+def _is_builtin_iterator(thing: Any) -> bool:
+    return "__next__" in vars(type(thing)) and type(thing).__module__ in ("builtins", "itertools")
+
+
 class _Marker:
     """Garbage by construction: it shows how many references the search itself adds."""
 

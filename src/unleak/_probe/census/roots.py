@@ -6,7 +6,8 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -15,7 +16,7 @@ from ..._record.events import Frame
 from ..._record.holder_events import Link
 from ..frames import MISSING, OWN_FOLDER, is_user_file, local_value, local_values, outward, place
 from . import hosts
-from .references import Reference, Step, follow, is_user_module, state_of
+from .references import Reference, Step, follow, is_user_module, kind_of, state_of
 
 Path = tuple[Step, ...]
 _MOST_THREADS = 64
@@ -91,6 +92,35 @@ def resolve(path: Path, frame: FrameType | None) -> Any:
         if thing is not MISSING:
             thing = follow(thing, step)
     return thing
+
+
+class Anchor:
+    """A path, held from the last module on it.
+
+    While a line is watched, a loop may point `layer` of `layer.cache` at one layer after another.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._owner: Callable[[], object] | None = None
+        self._rest: Path = ()
+
+    def resolve(self, frame: FrameType) -> Any:
+        if self._owner is None:
+            self._drop_anchor(frame)
+        thing = self._owner() if self._owner else None
+        if thing is None:
+            return resolve(self._path, frame)
+        for step in self._rest:
+            thing = thing if thing is MISSING else follow(thing, step)
+        return thing
+
+    def _drop_anchor(self, frame: FrameType) -> None:
+        self._owner = lambda: None
+        for end in range(len(self._path) - 1, 1, -1):
+            if kind_of(owner := resolve(self._path[:end], frame)).is_module:
+                self._owner, self._rest = weakref.ref(owner), self._path[end:]
+                return
 
 
 def _key(frame: FrameType) -> tuple[str, int, str]:

@@ -20,7 +20,6 @@ _MOST_STRAYS = 20_000
 _MOST_CYCLE_SEARCHES = 3000
 _MOST_NATIVE_ROOTS = 2000
 _NEAR_A_HOOK = 30
-_ITERATOR_HOMES = ("builtins", "itertools")
 
 
 class Strays:
@@ -32,7 +31,7 @@ class Strays:
     def add_all(self, objects: list[Any]) -> None:
         garbage, held = heap.split_young(objects, self._tree.seen)
         self._add_garbage(garbage)
-        self._add_running_iterators([each for each, _ in held.values()])
+        self._add_unnamed(heap.on_the_value_stack(held, objects))
         tensors = existing_tensors(objects)[-_MOST_STRAYS:]
         for tensor in self._unowned(tensors):
             if id(tensor) not in self._tree.seen:
@@ -64,11 +63,9 @@ class Strays:
                 self._add("garbage", "cycle", trail, thing)
         self._settle()
 
-    def _add_running_iterators(self, held: list[Any]) -> None:
-        """The iterator of a running `for` loop has no name."""
-        iterators = [each for each in held if "__next__" in vars(type(each))]
-        for thing in iterators[:_MOST_NATIVE_ROOTS]:
-            if id(thing) not in self._tree.seen and type(thing).__module__ in _ITERATOR_HOMES:
+    def _add_unnamed(self, unnamed: list[Any]) -> None:
+        for thing in unnamed[:_MOST_NATIVE_ROOTS]:
+            if id(thing) not in self._tree.seen:
                 link = Link("native", "a running loop", type(thing).__name__)
                 root = self._tree.plant(Root(("native", id(thing)), link, [], link))
                 self._tree.adopt(root, [(("inside", 0), thing)])

@@ -9,6 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch.nn import Parameter
+
 from ..._record.events import NODE_BYTES
 from ..._record.holder_events import Gain, Link, SuspectKind
 from ..frames import MISSING
@@ -126,10 +128,13 @@ class Survey:
         deadline = time.process_time() + self.order.seconds
         planted = [(self.tree.plant(root), root) for root in self.order.roots]
         for branch, root in planted:
-            self.tree.adopt(branch, root.variables)
-            # One crowded root must leave time for the others.
-            now = time.process_time()
-            self.tree.grow(now + max((deadline - now) * 0.7, 0.005))
+            # Parameters last: the `p` of a loop over them is no name for a model's weight.
+            for last in (False, True):
+                variables = [v for v in root.variables if (type(v[1]) is Parameter) == last]
+                self.tree.adopt(branch, variables)
+                # One crowded root must leave time for the others.
+                now = time.process_time()
+                self.tree.grow(now + max((deadline - now) * 0.7, 0.005))
         for path in self.order.library_paths:
             self._walk_library_path(path)
 
@@ -261,7 +266,7 @@ def _bound(branch: Branch) -> int | None:
         return container.maxlen.__get__(thing)  # type: ignore[no-any-return]
     if type(owner).__name__ == "_lru_cache_wrapper":
         return owner.cache_info().maxsize  # type: ignore[union-attr, no-any-return]
-    if container is list and not branch.opens:
+    if container is list:
         if any(value is None for _, value in entries(thing, branch.size - 1)):
             return branch.size
     limit = state_of(owner).get("maxsize")

@@ -219,6 +219,7 @@ class Tree:
 
     def _visit_payload(self, branch: Branch, is_tensor: bool) -> None:
         branch.traits |= Trait.TENSOR if is_tensor else Trait.ARRAY
+        branch.entries += branch.weight
         for block in payloads.blocks(branch.thing):
             branch.size += block.bytes
             self.claim(block, branch)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
@@ -38,7 +37,7 @@ class GradientFlow:
         self._cuts: list[tuple[Origin, int]] = []
         self._cuts_before_loss = 0
         self._left: tuple[list[Frame], int] = ([], 0)
-        self._steps: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._steps: dict[int, int] = {}
         self._reported: list[str] = []
 
     def mark(self, parameter: Any, entry: Entry) -> None:
@@ -93,7 +92,9 @@ class GradientFlow:
 
     def check(self, optimizer: Any, step: int, frame: FrameType) -> None:
         """After an optimizer's first steps, and then ever more rarely."""
-        count = self._steps[optimizer] = self._steps.get(optimizer, 0) + 1
+        if len(self._steps) > _MOST_PARAMETERS:
+            return
+        count = self._steps[id(optimizer)] = self._steps.get(id(optimizer), 0) + 1
         if count > _EARLY_CHECKS and count & (count - 1):
             return
         for group in vars(optimizer).get("param_groups", ()):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
 
 from .. import internals
-from ..frames import reraise_without_probe
+from ..frames import OWN_FOLDER, reraise_without_probe
 from . import numerics
 
 Observer = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
@@ -33,6 +35,8 @@ class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
                     result = numerics.with_plain_values(func, args, result, sys._getframe(1))
                 for observer in self.observers:
                     observer(func, args, kwargs or {}, result)
+            if not self.observers and sys.getprofile() is None and not internals.in_backward():
+                sys.setprofile(_tidy_at_next_call)
             return result
         except BaseException as error:
             reraise_without_probe(error)
@@ -40,14 +44,21 @@ class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
 
 
 internals.hide_from_compiler(_Relay.__torch_dispatch__)
-_relays: dict[int, _Relay] = {}
+
+
+class _ThisThread(threading.local):
+    relay: _Relay | None = None
+
+
+_here = _ThisThread()
+_relays: weakref.WeakSet[_Relay] = weakref.WeakSet()
 steady: list[Observer] = []
 """Observers that must see every operator. The mode stays on for as long as they do."""
 
 
 def attach(observer: Observer) -> bool:
     """Trace this thread's operators. False while that would disturb the program."""
-    relay = _relays.get(threading.get_ident())
+    relay = _here.relay
     observers = relay.observers if relay is not None else ()
     if observer not in observers:
         observers += (observer,)
@@ -58,7 +69,8 @@ def attach(observer: Observer) -> bool:
         return False
     if internals.modes_disturb_compile():
         return False
-    relay = _relays[threading.get_ident()] = _Relay()  # type: ignore[no-untyped-call]
+    relay = _here.relay = _Relay()  # type: ignore[no-untyped-call]
+    _relays.add(relay)
     relay.observers, relay.pushed_in_inference = observers, torch.is_inference_mode_enabled()
     _WARNINGS.install()
     internals.push_mode(relay)
@@ -67,23 +79,23 @@ def attach(observer: Observer) -> bool:
 
 def silence(observer: Observer) -> None:
     """Safe from any thread, and from inside an operator. `tidy` then removes the modes."""
-    for relay in list(_relays.values()):
+    for relay in list(_relays):
         relay.observers = tuple(each for each in relay.observers if each != observer)
 
 
 def is_idle() -> bool:
-    return not _relays or threading.get_ident() not in _relays
+    return _here.relay is None
 
 
 def tidy() -> bool:
     """Take off a mode that nothing observes. False if that has to wait."""
-    relay = _relays.get(threading.get_ident()) if _relays else None
+    relay = _here.relay
     return relay is None or bool(relay.observers) or detach()
 
 
 def detach() -> bool:
     """Take this thread's mode off. False if that has to wait."""
-    relay = _relays.get(threading.get_ident())
+    relay = _here.relay
     if relay is None:
         return True
     # Leaving `inference_mode` restores the dispatch keys, and the next operator would then
@@ -94,12 +106,24 @@ def detach() -> bool:
         return False
     if internals.in_backward() or internals.in_transform():
         return False
-    if not internals.pop_mode(relay) and internals.mode_count():
+    # While an operator runs, torch has taken the mode off the stack, and will put it back.
+    if not internals.pop_mode(relay):
         return False
-    del _relays[threading.get_ident()]
+    _here.relay = None
+    _relays.discard(relay)
     if not _relays:
         _WARNINGS.remove()
     return True
+
+
+def _tidy_at_next_call(frame: FrameType, event: str, argument: object) -> None:
+    """A mode cannot take itself off, and the program may never reach another tap."""
+    if not frame.f_code.co_filename.startswith(OWN_FOLDER):
+        sys.setprofile(None)
+        tidy()
+
+
+internals.hide_from_compiler(_tidy_at_next_call)
 
 
 class _WarningRelay:

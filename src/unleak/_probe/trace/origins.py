@@ -21,6 +21,10 @@ class Names:
     def __init__(self) -> None:
         self._by_id: dict[int, str] = {}
 
+    def forget(self) -> None:
+        """The ids of freed modules go to new ones."""
+        self._by_id.clear()
+
     def of(self, thing: object) -> str | None:
         return self._by_id.get(id(thing))
 

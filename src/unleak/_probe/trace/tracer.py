@@ -51,6 +51,7 @@ class Tracer:
             return
         started = time.thread_time()
         self.ledger.step = step
+        self.names.forget()
         self.window = Window(self.ledger, self.names, self.flow, steps)
         self._whole_from = step if at_step_start else step + 1
         with internals.unobserved():
