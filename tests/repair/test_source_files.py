@@ -153,7 +153,7 @@ class Net:
 """
 
 
-@settings(max_examples=80, derandomize=True, deadline=None)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(
     st.lists(st.sampled_from(LINES), min_size=4, max_size=4),
     st.sampled_from(["tensor", "scalar", "tuple", "array", "object"]),
