@@ -40,7 +40,7 @@ def compare(warm_torch, folder, source):
         "steps.Clock.fire",
         "sampler.Sampler.read",
         "trace.window.Window.observe",
-        "trace.tracer.Tracer.close",
+        "trace.tracer.Tracer.on_step",
         "census.roots.gather",
         "gauges.Gauge.read",
         "blame.SizeWatch.gain",
@@ -235,8 +235,23 @@ def test_a_module_called_inside_a_custom_operator(warm_torch, tmp_path):
             return inner(x)
         outer = torch.nn.Linear(4, 4)
         with torch.no_grad():
-            for _ in range(12):
+            for _ in range(120):
                 call_inner(outer(torch.ones(4)))
         print(torch._C._len_torch_dispatch_stack())
     """
-    assert compare(warm_torch, tmp_path, source).steps == 12
+    assert compare(warm_torch, tmp_path, source).steps == 120
+
+
+def test_a_model_is_exported_while_operators_are_still_traced(warm_torch, tmp_path):
+    source = """
+        import copy, io, warnings, torch
+        warnings.simplefilter("ignore")
+        torch.manual_seed(0)
+        model, x = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.GELU()), torch.ones(2, 4)
+        for _ in range(6):
+            model(x).sum().backward()
+        torch.save(copy.deepcopy(model), io.BytesIO())
+        print(torch.jit.trace(model, x).code, torch.jit.script(model)(x))
+        print(torch.fx.symbolic_trace(model).code, torch.export.export(model, (x,)).graph)
+    """
+    assert compare(warm_torch, tmp_path, source).verdict == "no-leak"

@@ -22,7 +22,7 @@ def for_carried_graph(group: Group) -> list[Remedy]:
             else "detach-added"
             if is_accumulation(case) and not all_carried
             else "detach-carried"
-            for case in group.cases
+            for case in group.holders
         ]
         changes = _changes(group, actions)
         cuts = "detach-carried" in actions and bool(group.backward_sites)
@@ -32,7 +32,7 @@ def for_carried_graph(group: Group) -> list[Remedy]:
 
 
 def for_stored_graph(group: Group) -> list[Remedy]:
-    detach = Remedy(_changes(group, ["detach-stored"] * len(group.cases)))
+    detach = Remedy(_changes(group, ["detach-stored"] * len(group.holders)))
     return _distinct([*no_grad(group), detach])
 
 
@@ -44,7 +44,7 @@ def no_grad(group: Group) -> list[Remedy]:
 
 
 def copy_stored(group: Group) -> list[Remedy]:
-    return _distinct([Remedy(_changes(group, ["copy-stored"] * len(group.cases)))])
+    return _distinct([Remedy(_changes(group, ["copy-stored"] * len(group.holders)))])
 
 
 def reiterate_loader(group: Group) -> list[Remedy]:
@@ -59,7 +59,7 @@ def save_for_backward(group: Group, name: str) -> list[Remedy]:
 def _changes(group: Group, actions: list[Action]) -> list[Change]:
     """None at all if a holder's line is unknown: curing only some of them cures nothing."""
     changes: list[Change] = []
-    for case, action in zip(group.cases, actions, strict=False):
+    for case, action in zip(group.holders, actions, strict=False):
         place = group.place_of(case)
         if place is None:
             return []

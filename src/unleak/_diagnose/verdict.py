@@ -41,7 +41,8 @@ def judge(
             return "inconclusive", "Memory may be growing, but its holders could not all be seen."
     reason = f"No leak in {steps}."
     peak = highest_traced(busiest)
-    if peak and peak.whole_step and peak.bytes - peak.at_end > max(_NOTABLE_SWING, peak.bytes / 2):
+    swing = peak.bytes - peak.at_end if peak and peak.last_step >= peak.first_step else 0
+    if peak and swing > max(_NOTABLE_SWING, peak.bytes / 2):
         reason += f" {RISES_AND_FALLS}"
     return "no-leak", reason
 

@@ -41,7 +41,8 @@ def _nested_entries(thing: Any) -> int | None:
         if len(found) == allowed and not depth:
             return None
         total += sum(kind_of(each).is_tensor or kind_of(each).is_array for each in found)
-        level, allowed = list(filter(_is_plain, found)), allowed - len(found)
+        level = [each for each in found if _is_plain(each) or kind_of(each).is_tensor]
+        allowed -= len(found)
     return total
 
 

@@ -12,7 +12,7 @@ import torch
 import torch._guards
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .frames import local_value
+from .frames import OWN_FOLDER, local_value
 
 _C: Any = torch._C
 _autograd: Any = torch.autograd
@@ -137,6 +137,18 @@ def losses_of_backward(frame: FrameType) -> list[Any]:
     return [each for each in losses if isinstance(each, torch.Tensor)]
 
 
+def size_of_forward_input() -> int:
+    """The elements of the first tensor given to the module whose call is being tapped."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(OWN_FOLDER):
+        frame = frame.f_back
+    if frame is None or frame.f_code is not WRAPPED_CALL_CODE:
+        return 0
+    values = local_value(frame, "args") or local_value(frame, "kwargs").values()
+    with no_overrides():
+        return next((each.numel() for each in values if type(each) is torch.Tensor), 0)
+
+
 def compiled_function(frame: FrameType) -> Any:
     """What `frame` runs, if it is the wrapper that `torch.compile` returns. Otherwise None."""
     return local_value(frame, "fn") if frame.f_code.co_name == "compile_wrapper" else None
@@ -169,6 +181,11 @@ def _inner_names(tensor: Any) -> list[str]:
 
 def is_held_natively(tensor: Any) -> bool:
     return bool(tensor._use_count() > 1)
+
+
+def shape(tensor: Any) -> tuple[int, ...]:
+    """Not `tensor.shape`, which raises for a lazy module's parameter and for a nested tensor."""
+    return () if tensor.is_nested else tuple(torch.Tensor.size(tensor))
 
 
 def version(tensor: Any) -> int:

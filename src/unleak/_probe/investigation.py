@@ -22,6 +22,7 @@ from .trace.tracer import Tracer
 _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
+_FIRST_STEPS_TRACED = 100
 _MOST_LOOPS = 8
 _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
@@ -63,7 +64,14 @@ class Investigation:
         is_fresh = self.tracer.window is None or self.tracer.window.last_step == self._clock.step
         if site.kind in ("forward", "backward", "loader", "loop", "manual") and is_fresh:
             if not self.sampler.in_worker and self._can_afford(_STARTING_BUDGET):
-                self.tracer.open(self._clock.step, 2, at_step_start=not self._clock.step)
+                # Where steps have few operators, tracing many of them costs no more.
+                steps = 2 if self.tracer.last_window else _FIRST_STEPS_TRACED
+                self.tracer.open(self._clock.step, steps, at_step_start=not self._clock.step)
+
+    def on_larger_input(self) -> None:
+        """One unusually long batch is the usual cause of a late peak."""
+        if not self.sampler.in_worker and self._can_afford(_STARTING_BUDGET):
+            self.tracer.open(self._clock.step, 1, at_step_start=False)
 
     def on_step(self, site: Site, frame: FrameType) -> None:
         step, started = self._clock.step, time.perf_counter()
@@ -110,7 +118,7 @@ class Investigation:
         census.largest_objects, census.largest_objects_bytes = result.largest_objects
         self._write(census)
         if result.cut_short and not any(
-            each.gain.partial and each.key in known for each in result.findings
+            each.gain.nodes and each.key in known for each in result.findings
         ):
             self._write(
                 Blind("part of a very large heap or graph, where a census ran out of time", True)
@@ -165,7 +173,7 @@ class Investigation:
         look_again = result.look_again or (risen and loop.memory is None)
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
-        outgrown = not new and any(gain.partial for gain in gains)
+        outgrown = not new and result.cut_short and bool(gains)
         loop.expect(sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains))
         open_question = (unconfirmed or look_again) and not outgrown
         if outgrown:

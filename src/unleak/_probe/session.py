@@ -170,12 +170,15 @@ class Session:
             if kind == "backward":
                 self.investigation.sampler.note_high_point(self.clock.step)
             is_routine = site.id < self._sites_written and self.investigation.tracer.window is None
-            if ends_step or not is_routine or kind == "optimizer" or not mode.is_idle():
-                self._look_closer(site, ends_step, frame, subject)
+            is_larger = kind == "forward" and site.sees_larger_input()
+            if ends_step or is_larger or kind == "optimizer" or not (is_routine and mode.is_idle()):
+                self._look_closer(site, frame, subject, ends_step=ends_step, is_larger=is_larger)
         except Exception as error:
             self.fail(error)
 
-    def _look_closer(self, site: Site, ends_step: bool, frame: FrameType, subject: Any) -> None:
+    def _look_closer(
+        self, site: Site, frame: FrameType, subject: Any, *, ends_step: bool, is_larger: bool
+    ) -> None:
         investigation, step = self.investigation, self.clock.step
         with self.guarded() as entered:
             if not entered:
@@ -188,6 +191,8 @@ class Session:
                 if self._has_stopped or step >= (self._settings.steps or sys.maxsize):
                     if not investigation.sampler.in_worker:
                         self.stop("steps", frame)
+            if is_larger:
+                investigation.on_larger_input()
             if site.kind == "optimizer":
                 investigation.tracer.flow.check(subject, step, frame)
             investigation.tracer.on_event(site.kind, site.id, frame, subject)

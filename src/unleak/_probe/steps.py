@@ -14,6 +14,7 @@ _MOST_SITES = 256
 _MOST_STACKS = 4096
 _DEEPEST_STACK = 64
 _CALLS_UNCHECKED = 64
+_MUCH_LARGER = 1.5
 # An inner loop that turns this often with no step around it is the real loop after all.
 _LONGEST_INNER_LOOP = 4096
 _MOST_MODULES_IN_A_STEP = 512
@@ -31,13 +32,21 @@ class Site:
         self.module: Callable[[], object] = lambda: None
         # Turns many times a batch, as a loop over time steps does, and so ends no step.
         self.inner = False
-        self.longest_burst = 0
+        self.longest_burst = self._largest_input = 0
         # For a loader: which sites fired next after its last two calls.
         self.followers: tuple[Site | None, Site | None] = (None, None)
         # For a site that marks batches: how it is finding out which others are inner.
         self.checks_left = 0
         self.known_sites = 0
         self.others: dict[Site, tuple[int, int]] = {}
+
+    def sees_larger_input(self) -> bool:
+        """Call from its tap. Whether the module's input is much larger than any before."""
+        size = 0 if self.inner else internals.size_of_forward_input()
+        if size <= self._largest_input * _MUCH_LARGER:
+            return False
+        is_first, self._largest_input = not self._largest_input, size
+        return not is_first
 
     def is_deeper_than(self, other: Site) -> bool:
         own, theirs = loops.enclosing(self.stack), loops.enclosing(other.stack)

@@ -45,10 +45,9 @@ class TracedPeak:
     parts: list[Part]
     at_end: int = 0
     """Bytes live when the tracing ended."""
-    whole_step: bool = True
-    """False if the tracing ended in the middle of the first step that it saw."""
-    resident_peak: int | None = None
-    """The process's high-water mark when the tracing ended."""
+    first_step: int = 0
+    last_step: int = 0
+    """The last step that was traced to its end. Below `first_step` if none was."""
 
 
 @dataclass
@@ -100,6 +99,8 @@ class Cut:
     stack: list[Frame]
     """Where the parameter was detached, or where the cut value was first used."""
     in_place: bool = False
+    left_at: Frame | None = None
+    """Where a value left torch, if the tensor made at `stack` may have come from it."""
 
 
 @dataclass

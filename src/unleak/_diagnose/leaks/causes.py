@@ -135,7 +135,9 @@ def _carried_graph(group: Group) -> Cause | None:
     lead = group.lead
     if lead.kind != "chain":
         return None
-    names = listing(list(dict.fromkeys(case.name for case in group.cases if case.kind == "chain")))
+    names = listing(
+        list(dict.fromkeys(case.name for case in group.holders if case.kind == "chain"))
+    )
     retains = any(site.retains_graph for site in group.backward_sites)
     if lead.name == "grad":
         fix = (

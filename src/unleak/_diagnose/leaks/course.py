@@ -7,6 +7,7 @@ import enum
 from ..._record.events import Crash, End
 from ..._record.holder_events import Trend
 from ..series import in_use, rise
+from ..source import mentions
 from .cases import Case
 from .stores import extends_itself
 
@@ -24,6 +25,21 @@ class Course(enum.Enum):
 
 
 def course_of(case: Case) -> Course:
+    course = _course_by_size(case)
+    return Course.ONE_PHASE if course is Course.RISING and _prepares_training(case) else course
+
+
+def _prepares_training(case: Case) -> bool:
+    """Plain features that were all computed before the training began."""
+    watched, trend = case.watched, case.trend
+    backwards = {str(site.id) for site in watched.sites.values() if site.kind == "backward"}
+    if not trend or case.rate.nodes or not backwards or watched.steps - trend.last_gain_step < 5:
+        return False
+    earlier = [each for each in watched.censuses.values() if each.step < trend.last_gain_step]
+    return not any(backwards & each.turns.keys() for each in earlier)
+
+
+def _course_by_size(case: Case) -> Course:
     if caused_the_crash(case):
         return Course.RISING
     if case.kind == "storage" and not extends_itself(case):
@@ -31,7 +47,9 @@ def course_of(case: Case) -> Course:
     if case.kind == "garbage":
         recurs = any(gain.size > 1 or gain.traced_bytes for gain in case.gains)
         many = any(gain.total_size > 2 for gain in case.gains)
-        return Course.RISING if recurs and many and case.rate.total else Course.UNPROVEN
+        if not (recurs and many and case.rate.total):
+            return Course.UNPROVEN
+        return Course.SAWTOOTH if _is_collected_by_hand(case) else Course.RISING
     trend = case.trend
     if trend is None:
         has_gauge = case.path[0].kind != "native" and case.kind not in ("links", "nested")
@@ -50,6 +68,13 @@ def caused_the_crash(case: Case) -> bool:
     censuses = (case.watched.censuses[gain.census] for gain in case.gains)
     crashed = case.watched.log.last(Crash) is not None
     return crashed and case.kind == "chain" and any(each.site is None for each in censuses)
+
+
+def _is_collected_by_hand(case: Case) -> bool:
+    calls = case.watched.sources.calls("collect")
+    repeated = any(mentions(each.node, "gc") and (each.loops or each.function) for each in calls)
+    counters = rise(case.watched.series(in_use))
+    return repeated and (counters is None or counters.rate < case.rate.total / 4)
 
 
 def _in_a_short_loop(case: Case, trend: Trend) -> Course:
@@ -104,7 +129,7 @@ def _fills_the_run(case: Case, trend: Trend) -> bool:
     if not to_the_end:
         return never_meant and not trend.gone and trend.gains > 3
     is_main_loop = watched.loop_of(case.site) == watched.loop_of(watched.main_site)
-    return never_meant or is_main_loop or not watched.ran_to_its_end or share >= 0.25
+    return never_meant or is_main_loop or not watched.ran_to_its_end
 
 
 def _by_censuses(case: Case) -> Course:
@@ -112,7 +137,7 @@ def _by_censuses(case: Case) -> Course:
     watched = case.watched
     growing = [gain for gain in case.gains if gain.size > 0 and (gain.bytes or gain.nodes)]
     if case.kind == "links":
-        growing = [gain for gain in case.gains if gain.size > 0]
+        growing = [gain for gain in case.gains if gain.size > 0 or gain.nodes > 0]
     if len(growing) < 2 and not any(gain.traced_bytes and gain.size > 1 for gain in growing):
         return Course.UNPROVEN
     last = watched.censuses[growing[-1].census]

@@ -18,7 +18,8 @@ from .cases import Case, cases_of
 from .causes import Cause, cause_of
 from .course import Course, caused_the_crash, course_of
 from .groups import Group, grouped
-from .stores import is_accumulation, line_to_change, may_be_emptied, states_a_bound
+from .limits import may_be_emptied, states_a_bound
+from .stores import is_accumulation, line_to_change
 
 SMALL_RATE = 16 * KIB
 TOTAL_THAT_MATTERS = 256 * MIB
@@ -131,7 +132,7 @@ def _describe(group: Group, cause: Cause) -> Finding:
     finding.descriptors_per_step = round(rate.shared, 2) or None
     finding.device = group.device
     finding.loop, finding.held_by = group.loop, _held_by(group)
-    others = {case.holder: case for case in group.cases[1:] if case.holder != lead.holder}
+    others = {case.holder: case for case in group.holders if case.holder != lead.holder}
     finding.also = [Holder(n, group.place_of(c)) for n, c in others.items() if not c.is_cycle]
     finding.contents = contents_of(group, rate.bytes)
     finding.evidence = _evidence(group)

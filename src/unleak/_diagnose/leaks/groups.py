@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from ..._record.events import Site
 from ..._report.model import Place
 from ..process import Watched
 from .cases import Case, Rate
-from .stores import line_to_change, reads_its_own_value
+from .stores import line_to_change, outlives_its_step
 
 
 @dataclass
@@ -20,6 +21,14 @@ class Group:
     @property
     def lead(self) -> Case:
         return self.cases[0]
+
+    @property
+    def holders(self) -> list[Case]:
+        """Those that must change, as opposed to variables that merely pass the graph along."""
+        return [
+            self.lead,
+            *(c for c in self.cases[1:] if c.kind != "chain" or outlives_its_step(c)),
+        ]
 
     @property
     def watched(self) -> Watched:
@@ -66,16 +75,16 @@ class Group:
         if trend.turns_growing < 2 * (trend.gains - 1):
             return 1.0
         sources = self.watched.sources
-        loops = sources.loops(lead.blamed)
+        loops = [each for each in sources.loops(lead.blamed) if isinstance(each.node, ast.stmt)]
         store = sources.statement(lead.blamed[-1]) if loops else None
         if store is None or store.around[-1] is not loops[-1].node:
             return 1.0  # It is stored only now and then, as under `if step % 10 == 0`.
         if "epoch" in (sources.place(loops[-1].frame).source or "").lower():
             return 1.0
         own_sites = [s for s in self.watched.sites if self.watched.loop_of(s) == loops[-1]]
-        if self.backward_sites and not any(
-            self.watched.sites[s].kind == "backward" for s in own_sites
-        ):
+        calls = (sources.innermost(each.stack) for each in self.backward_sites)
+        trains = any(place and ".backward" in (place.source or "") for place in calls)
+        if trains and not any(self.watched.sites[s].kind == "backward" for s in own_sites):
             return 1.0  # The training is all in the inner loop, so the outer one counts epochs.
         return trend.turns_growing / (trend.gains - 1)
 
@@ -97,7 +106,7 @@ def grouped(cases: list[Case]) -> list[Group]:
 
 def _precedence(case: Case) -> tuple[bool, bool, bool, float]:
     """Of `g = grad(loss, w)` and `w = w - g`, it is `w` that leads from one step to the next."""
-    return case.is_cycle, case.kind != "chain", not reads_its_own_value(case), -case.rate.total
+    return case.is_cycle, case.kind != "chain", not outlives_its_step(case), -case.rate.total
 
 
 def _belong_together(first: Case, second: Case) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..._record.events import BLOCK_BYTES, Frame, Sample
+from ..._record.events import BLOCK_BYTES, Blind, Frame, Sample
 from ..._record.holder_events import Census
 from ..._record.paths import expression
 from ..._record.trace_events import Convolutions
@@ -18,7 +18,8 @@ from ..series import Rise, rise
 from ..source import Spot, assigned_names
 from .findings import SMALL_RATE, TOTAL_THAT_MATTERS, Growths
 
-_WORTH_A_NOTE = 48 * MIB
+_WORTH_A_NOTE = 16 * MIB
+_RESIDENT_NOISE = 48 * MIB
 _SMALLEST_COPY_ON_WRITE = 16 * MIB
 _SMALLEST_CACHE = 4 * MIB
 # These stop by themselves, at a size that is not known, so they get no projection.
@@ -40,7 +41,8 @@ class Counters:
     ) -> Rise | None:
         """A counter's rise, unless what the censuses found accounts for most of it."""
         found = self.rise_of(read)
-        if found is None:
+        cases = (case for group in self.growths.rising for case in group.cases)
+        if found is None or any(case.latest.partial for case in cases):
             return None
         groups = [
             g
@@ -194,7 +196,7 @@ def _fragmentation(counters: Counters) -> Finding | None:
     if (
         not free
         or not resident
-        or resident.total < _WORTH_A_NOTE
+        or resident.total < _RESIDENT_NOISE
         or free.total * 2 < resident.total
     ):
         return None
@@ -221,10 +223,15 @@ def _fragmentation(counters: Counters) -> Finding | None:
 def _unexplained(counters: Counters) -> Finding | None:
     blocks = counters.beyond_holders(lambda sample: sample.blocks * BLOCK_BYTES)
     resident = counters.beyond_holders(lambda sample: sample.resident)
+    wanders = resident is not None and resident.total < _RESIDENT_NOISE
     kinds = (
         (blocks, "Python objects", "tracemalloc shows the lines that make Python objects"),
         (counters.heap, "native memory", "memray run --native shows the library that allocates"),
-        (resident, "resident memory", "look for mapped files, threads and native libraries"),
+        (
+            None if wanders else resident,
+            "resident memory",
+            "look for mapped files, threads and native libraries",
+        ),
     )
     risen = [
         (found, what, tip) for found, what, tip in kinds if found and found.total > _WORTH_A_NOTE
@@ -255,7 +262,8 @@ def _unexplained_finding(counters: Counters, found: Rise, what: str, tip: str) -
     finding = counters.finding("unexplained-growth", what, message, found, tip)
     finding.severity = "error" if found.total > TOTAL_THAT_MATTERS else "note"
     ruled_out = ["a running profiler", "recompilation", "the convolution cache", "fragmentation"]
-    if censuses := counters.watched.log.all(Census):
+    is_blind = any(each.of_holders for each in counters.watched.log.all(Blind))
+    if (censuses := counters.watched.log.all(Census)) and not is_blind:
         whose = "any variable" if any(each.deep for each in censuses) else "your variables"
         ruled_out.insert(0, f"tensors and objects that {whose} can reach")
     finding.evidence = [f"Ruled out: {listing(ruled_out, 8)}."]

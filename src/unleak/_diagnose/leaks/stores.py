@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import itertools
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -13,8 +11,6 @@ from ..source import Spot, assigned_names, called_name, last_name, mentions
 from .cases import Case
 
 _ADDING = {"append", "appendleft", "extend", "add", "insert", "put", "setdefault", "update"}
-_REMOVING = {"pop", "popleft", "popitem", "clear", "remove"}
-_TRIMMING = re.compile("heappop|heappushpop|heapreplace|evict|trim|prune|flush")
 _JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "append", "pad"}
 _SUMMING = _JOINING | {"add", "lerp", "maximum", "minimum", "max", "min", "sum", "where"}
 _FRESH = {"zeros", "ones", "empty", "tensor", "randn", "rand", "zeros_like", "new_zeros", "detach"}
@@ -101,7 +97,7 @@ def _hook_registrations(case: Case) -> list[Spot]:
     return [each for each, name in names if name.startswith("register_") and name.endswith("hook")]
 
 
-def _in_scope(case: Case) -> list[Spot]:
+def in_scope(case: Case) -> list[Spot]:
     """The statements that can name the holder: for a variable, those of its function."""
     root, spots = case.path[0], case.watched.sources.spots()
     if len(case.links) == 2 and root.defined and root.kind == "frame":
@@ -111,10 +107,10 @@ def _in_scope(case: Case) -> list[Spot]:
 
 
 def _stores_into(case: Case) -> list[Spot]:
-    return [spot for spot in _in_scope(case) if _is_store(spot, case)]
+    return [spot for spot in in_scope(case) if is_store(spot, case)]
 
 
-def _is_store(spot: Spot, case: Case) -> bool:
+def is_store(spot: Spot, case: Case) -> bool:
     node, name = spot.node, case.name
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         method = node.func.attr
@@ -142,7 +138,7 @@ def _has_variable(nodes: list[ast.expr]) -> bool:
     return any(isinstance(each, ast.Name) for node in nodes for each in ast.walk(node))
 
 
-def _statement(case: Case) -> ast.AST | None:
+def statement_of(case: Case) -> ast.AST | None:
     frame = line_to_change(case)[0]
     spot = case.watched.sources.statement(frame) if frame else None
     return spot.node if spot else None
@@ -152,11 +148,15 @@ def extends_itself(case: Case) -> bool:
     """Whether a tensor or array is made longer from its own earlier value."""
     if case.trend and case.trend.extends_itself:
         return True
-    node = _statement(case)
-    calls = [each for each in ast.walk(node or ast.Pass()) if called_name(each) in _JOINING]
-    if not isinstance(node, ast.Assign) or case.name not in assigned_names(node):
+    node = statement_of(case)
+    if not isinstance(node, ast.Assign):
         return False
-    others = [each for each in _in_scope(case) if case.name in assigned_names(each.node)]
+    target = ast.unparse(node.targets[0])
+    calls = [each for each in ast.walk(node.value) if isinstance(each, ast.Call)]
+    # An array's growth is not traced, so there any function may be one that joins.
+    calls = [each for each in calls if called_name(each) in _JOINING or "array" in case.traits]
+    parts = (part for call in calls for argument in call.args for part in ast.walk(argument))
+    others = [each for each in in_scope(case) if case.name in assigned_names(each.node)]
     loop = case.watched.loop_of(case.site)
     # `x = cat([start, x])` on a batch that was loaded in the same turn keeps nothing.
     reloaded = any(
@@ -167,12 +167,12 @@ def extends_itself(case: Case) -> bool:
         and not any(isinstance(n, ast.If) for n in each.around[-1:])
         for each in others
     )
-    return any(mentions(call, case.name) for call in calls) and not reloaded
+    return not reloaded and any(isinstance(p, ast.expr) and ast.unparse(p) == target for p in parts)
 
 
 def is_accumulation(case: Case) -> bool:
     """A total or an average, as opposed to a state that a model takes and returns."""
-    node = _statement(case)
+    node = statement_of(case)
     if isinstance(node, (ast.AugAssign, ast.Expr)):
         return True
     value = getattr(node, "value", None)
@@ -181,90 +181,14 @@ def is_accumulation(case: Case) -> bool:
     return isinstance(value, ast.BinOp) or called_name(value or ast.Pass()) in _SUMMING
 
 
-def states_a_bound(case: Case) -> bool:
-    """Whether the code trims the holder, or stops filling it, at some length."""
-    if case.suspect.bound is not None or case.through("LBFGS") or _counts_up_to_a_limit(case):
-        return True
-    name = case.name
-    for spot in _in_scope(case):
-        node = spot.node
-        if isinstance(node, (ast.If, ast.While)) and _compares_length(node.test, name):
-            if any(_limits(each, name) for each in ast.walk(node)):
-                return True
-        elif isinstance(node, ast.Delete) and any(last_name(each) == name for each in node.targets):
-            if any(isinstance(each, ast.Subscript) for each in node.targets):
-                return True
-        elif isinstance(node, ast.Assign) and name in assigned_names(node):
-            sliced = isinstance(node.value, ast.Subscript) and isinstance(
-                node.value.slice, ast.Slice
-            )
-            if sliced and (mentions(node.value, name) or _is_tail(node.value)):
-                return True
-    return False
-
-
-def _counts_up_to_a_limit(case: Case) -> bool:
-    """`if self.size < self.capacity:` around the store, with a counter in place of `len`."""
+def outlives_its_step(case: Case) -> bool:
+    """False for a variable that each turn of the loop assigns before it reads it."""
     frame = line_to_change(case)[0]
     store = case.watched.sources.statement(frame) if frame else None
-    branch = store.around[-1] if store and store.around else None
-    if not isinstance(branch, ast.If) or store is None or store.node not in branch.body:
-        return False
-    test = branch.test
-    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], (ast.Lt, ast.LtE)):
-        return False
-    counter = last_name(test.left)
-    return any(counter in assigned_names(each) for each in branch.body) or any(
-        case.name in assigned_names(each) for other in branch.orelse for each in ast.walk(other)
-    )
-
-
-def reads_its_own_value(case: Case) -> bool:
-    node = _statement(case)
-    return not isinstance(node, ast.Assign) or mentions(node.value, case.name)
-
-
-def may_be_emptied(case: Case) -> bool:
-    """Whether the code resets the holder, or calls the function that it lives in, in a loop."""
-    root, sources = case.path[0], case.watched.sources
-    if root.kind == "frame":
-        stack = case.watched.stack_of(case.site)
-        callers = itertools.takewhile(lambda frame: frame.function != root.name, stack)
-        if root.defined is None or sources.loops(list(callers)):
-            return True
-    for spot in [] if case.is_cycle else _in_scope(case):
-        node = spot.node
-        if called_name(node) in _REMOVING | {"reset", "detach_"} and mentions(node, case.name):
-            return True
-        assigns = isinstance(node, ast.Assign) and case.name in assigned_names(node)
-        in_method = root.kind != "frame" or len(case.links) > 2
-        repeats = spot.loops or (
-            in_method and spot.function and "__init__" not in spot.frame.function
-        )
-        if assigns and repeats and not _is_store(spot, case):
-            return True
-    return False
-
-
-def _is_tail(node: ast.expr) -> bool:
-    return isinstance(getattr(getattr(node, "slice", None), "lower", None), ast.UnaryOp)
-
-
-def _compares_length(test: ast.expr, name: str) -> bool:
-    comparisons = [each for each in ast.walk(test) if isinstance(each, ast.Compare)]
-    sides = [side for each in comparisons for side in (each.left, *each.comparators)]
-    trivial = any(isinstance(side, ast.Constant) and side.value in (0, 1) for side in sides)
-    return not trivial and any(
-        isinstance(s, (ast.Call, ast.Subscript)) and mentions(s, name) for s in sides
-    )
-
-
-def _limits(node: ast.AST, name: str) -> bool:
-    called = called_name(node) or ""
-    if isinstance(node, (ast.Break, ast.Continue)) or _TRIMMING.search(called):
+    if store is None or not store.loops or not isinstance(store.node, ast.Assign):
         return True
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        return node.func.attr in _ADDING | _REMOVING and last_name(node.func.value) == name
-    if isinstance(node, ast.Delete):
-        return any(last_name(each) == name for each in node.targets)
-    return isinstance(node, ast.Assign) and name in assigned_names(node)
+    names = (each for each in ast.walk(store.loops[0]) if isinstance(each, ast.Name))
+    reads = [
+        each.lineno for each in names if each.id == case.name and isinstance(each.ctx, ast.Load)
+    ]
+    return len(case.links) > 2 or any(line <= (store.node.end_lineno or 0) for line in reads)

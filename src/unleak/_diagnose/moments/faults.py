@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 
 from ..._record.events import Frame
@@ -14,6 +15,10 @@ from ..source import Spot, assigned_names, called_name, last_name, mentions
 from .waste import RISES_AND_FALLS
 
 _COPYING_WORTH_A_WARNING = 16 * MIB
+# A network that follows another is meant to get no gradient.
+_FOLLOWER = re.compile(
+    r"target_?(net|q|model|critic|actor)|(\b|_)(target|teacher|ema)(\b|_net|_model)"
+)
 _REWRAPS = {"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy", "Variable", "Parameter"}
 
 
@@ -53,10 +58,11 @@ def find_untrained_parameters(watched: Watched) -> list[Finding]:
     if ungraded is None:
         return []
     remaining = set(ungraded.parameters)
-    cuts = [(cut, *_how_it_was_cut(cut, watched)) for cut in watched.log.all(Cut) if cut.stack]
+    real = [cut for cut in watched.log.all(Cut) if cut.stack and _is_connected(cut, watched)]
+    cuts = [(cut, *_how_it_was_cut(cut, watched)) for cut in real]
     by_line: dict[tuple[str, int, str, str], list[str]] = defaultdict(list)
     for cut, frame, how in sorted(cuts, key=lambda each: each[2] in ("", ".detach()")):
-        lost = [name for name in cut.parameters if name in remaining]
+        lost = [name for name in cut.parameters if name in remaining and not _FOLLOWER.search(name)]
         remaining -= set(lost)
         if lost:
             by_line[frame.file, frame.line, frame.function, how] += lost
@@ -109,6 +115,20 @@ def _how_it_was_cut(cut: Cut, watched: Watched) -> tuple[Frame, str]:
         if earlier:
             return earlier[-1].frame, _cut_in(earlier[-1].node)
     return cut.stack[-1], ""
+
+
+def _is_connected(cut: Cut, watched: Watched) -> bool:
+    """Whether assignments lead from where a value left torch to where a tensor was made."""
+    if cut.left_at is None:
+        return True
+    start, end = watched.sources.statement(cut.left_at), watched.sources.statement(cut.stack[-1])
+    if start is None or end is None or start.function is not end.function:
+        return False
+    reached = [end]
+    for spot in reversed(list(watched.sources.spots(end.file))):
+        if spot.function is end.function and any(_feeds(spot, later) for later in reached):
+            reached.append(spot)
+    return any(each.file == start.file and each.covers(cut.left_at.line) for each in reached)
 
 
 def _feeds(earlier: Spot, use: Spot) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 
 from ..._record.holder_events import Census
@@ -97,7 +98,14 @@ def _counted_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
         return max(
             (s.devices[device].peak for s in watched.samples if device in s.devices), default=0
         )
-    high_water = max((each.resident_peak or 0 for each in watched.samples), default=0)
-    seen = [each.resident_peak or 0 for each in peaks] + [s.resident or 0 for s in watched.samples]
-    spike = high_water - max(seen)
-    return max(each.bytes for each in peaks) + spike if spike > _RESIDENT_NOISE else 0
+    resting = min(each.at_end for each in peaks)
+    spikes = [0]
+    for before, sample in itertools.pairwise(watched.samples):
+        if not any(each.first_step < sample.step <= each.last_step + 1 for each in peaks):
+            level = max(sample.resident or 0, before.resident or 0)
+            if (sample.resident_peak or 0) > (before.resident_peak or 0) and level:
+                spikes.append((sample.resident_peak or 0) - level)
+            # With no step traced to its end, malloc's count before backward is all there is.
+            if all(each.last_step < each.first_step for each in peaks):
+                spikes.append((sample.heap_high or 0) - (sample.heap or 0))
+    return resting + max(spikes) if max(spikes) > _RESIDENT_NOISE else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,6 +75,23 @@ def reaches(node: Any, edge: Edge, allowance: Allowance) -> bool:
     return False
 
 
+def _estimate_unfinished(branches: list[Branch]) -> None:
+    """Entries that there was no time for are taken to be like the others in their container."""
+    if not any(each.traits & Trait.PARTIAL for each in branches):
+        return
+    alike: dict[object, list[Branch]] = defaultdict(list)
+    for branch in branches:
+        steps = (how if how in ("item", "key", "entry") else name for how, name in branch.path())
+        alike[tuple(steps)].append(branch)
+    for entries in alike.values():
+        done = [each for each in entries if not each.traits & Trait.PARTIAL]
+        weight = sum(each.weight for each in done) or 1
+        nodes, size = sum(b.nodes for b in done) / weight, sum(b.bytes for b in done) / weight
+        for branch in [each for each in entries if each.traits & Trait.PARTIAL] if done else ():
+            branch.nodes, branch.bytes = branch.weight * nodes, branch.weight * size
+            branch.traits = done[0].traits
+
+
 class GraphWalk:
     def __init__(self, tree: Tree, allowance: Allowance) -> None:
         self._tree, self.allowance = tree, allowance
@@ -89,6 +107,7 @@ class GraphWalk:
             waiting.sort(key=lambda each: (id(each) not in first, top_number(each.thing)))
             for branch in waiting:
                 self._claim(branch)
+            _estimate_unfinished(waiting)
             self._tree.grow(self.allowance.deadline)
 
     def _claim(self, branch: Branch) -> None:

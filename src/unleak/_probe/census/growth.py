@@ -126,7 +126,9 @@ def _kind_of_growth(branch: Branch, gain: Amounts, is_carrier: bool) -> SuspectK
         return "chain"
     if kind.is_tensor or kind.is_array:
         return "storage" if 0 < gain.size < branch.size else None
-    if branch.heads_chain and gain.python > 0:
+    # In a long list of fixed length, it is the entries' graphs that lead to earlier ones.
+    has_chains = kind.container and not branch.opens and gain.nodes > 0 == gain.size == gain.entries
+    if has_chains or (branch.heads_chain and gain.python > 0):
         return "links"
     if gain.size > (0 if kind.container else 1):
         return "length"

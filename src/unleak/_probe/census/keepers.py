@@ -208,7 +208,9 @@ def _ways_to_keep(survey: Survey, tensor: Any, addresses: set[int]) -> dict[int,
         keeping.update(map(id, above))
         saving += above
     ways: dict[int, How] = {id(each): "graph" for each, node in tops if id(node) in keeping}
-    return ways | {id(each): "view" for each in things if is_it(each)} | {id(tensor): "itself"}
+    ways.update((id(each), "view") for each in things if is_it(each))
+    ways[id(tensor)] = "itself"
+    return ways
 
 
 def _may_have_graph(thing: Any) -> bool:

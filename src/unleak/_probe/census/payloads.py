@@ -49,7 +49,7 @@ def of_storage(storage: Any, like: Any) -> Block | None:
         return None
     if not size or not address:
         return None
-    shape = () if getattr(like, "is_nested", False) else tuple(like.shape)
+    shape = internals.shape(like) if kind_of(like).is_tensor else like.shape
     if math.prod(shape) * like.dtype.itemsize != size:
         shape = (size // like.dtype.itemsize,)
     device = str(storage.device)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torch.nn import Parameter
+from torch.optim import Optimizer
 
 from ..._record.events import NODE_BYTES
 from ..._record.holder_events import Gain, Link, SuspectKind
@@ -269,5 +270,7 @@ def _bound(branch: Branch) -> int | None:
     if container is list:
         if any(value is None for _, value in entries(thing, branch.size - 1)):
             return branch.size
+    if issubclass(type(owner), Optimizer) and branch.step[1] == "state":
+        return sum(len(group["params"]) for group in state_of(owner).get("param_groups", ()))
     limit = state_of(owner).get("maxsize")
     return limit if type(limit) is int and limit > 0 else None

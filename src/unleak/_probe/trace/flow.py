@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
@@ -11,10 +13,12 @@ import torch
 
 from ..._record.events import Frame
 from ..._record.trace_events import Cut, Ungraded
+from .. import internals
 from ..frames import user_stack
 from .ledger import Entry, Origin
 from .origins import Names, variable_name
 
+_LEAVES_TORCH = re.compile(r"\.(item|numpy|tolist)\(|\bfloat\(\w")
 _MOST_CUTS = 64
 _MOST_PARAMETERS = 10_000
 _EARLY_CHECKS = 8
@@ -25,6 +29,7 @@ class _Parameter:
     bit: int
     had_gradient: bool = False
     misses: int = 0
+    version: int | None = None
     name: str = ""
     detached_at: list[Frame] = field(default_factory=list)
 
@@ -34,9 +39,9 @@ class GradientFlow:
         self._names, self._write = names, write
         self._parameters: dict[int, _Parameter] = {}
         self._used = 0
-        self._cuts: list[tuple[Origin, int]] = []
+        self._cuts: list[tuple[Cut, int]] = []
         self._cuts_before_loss = 0
-        self._left: tuple[list[Frame], int] = ([], 0)
+        self._exits: dict[tuple[str, int], int] = {}
         self._steps: dict[int, int] = {}
         self._reported: list[str] = []
 
@@ -59,7 +64,7 @@ class GradientFlow:
             cuts |= entry.cuts
             if entry.parameters and torch.is_grad_enabled():
                 self._used |= entry.parameters
-                if tensor.is_leaf and not isinstance(tensor, torch.nn.Parameter):
+                if tensor.is_leaf and id(tensor) not in self._parameters:
                     cuts |= self._cut(origin, entry.parameters)
                 elif tensor.requires_grad:
                     parameters |= entry.parameters
@@ -74,13 +79,25 @@ class GradientFlow:
     def cross_the_border(
         self, inward: bool, tensors: list[tuple[Any, Entry]], origin: Origin
     ) -> None:
-        """A value leaves torch, by `.item()` or `.numpy()`, and the same line wraps it anew."""
-        for _, entry in tensors:
-            if not inward:
-                earlier = self._left[1] if self._left[0] == origin.stack else 0
-                self._left = (origin.stack, earlier | entry.parameters)
-            elif self._left[0] == origin.stack and self._left[1]:
-                entry.cuts |= self._cut(origin, self._left[1])
+        """A value leaves torch, by `.item()` or `.numpy()`, and a new tensor is made from it.
+
+        Whether the one really leads to the other is for the diagnosis to read in the source.
+        """
+        for _, entry in tensors if origin.stack else ():
+            here = origin.stack[-1]
+            if inward:
+                for (file, line), parameters in self._exits.items():
+                    entry.cuts |= self._cut(origin, parameters, Frame(file, line, ""))
+            elif entry.parameters and _LEAVES_TORCH.search(linecache.getline(here.file, here.line)):
+                earlier = self._exits.get((here.file, here.line), 0)
+                self._exits[here.file, here.line] = earlier | entry.parameters
+
+    def forget_exits(self) -> None:
+        self._exits.clear()
+
+    def assume_cuts_reach_the_loss(self) -> None:
+        """The step is too long to trace as far as its backward pass."""
+        self._cuts_before_loss = (1 << len(self._cuts)) - 1
 
     def note_loss(self, entry: Entry) -> None:
         self._cuts_before_loss |= entry.cuts
@@ -104,7 +121,9 @@ class GradientFlow:
         self._report(step)
 
     def _check_one(self, parameter: Any, known: _Parameter, frame: FrameType) -> None:
-        if parameter.requires_grad and parameter.grad is not None:
+        earlier, known.version = known.version, internals.version(parameter)
+        is_updated_by_hand = earlier not in (None, known.version) and not known.detached_at
+        if (parameter.requires_grad and parameter.grad is not None) or is_updated_by_hand:
             known.had_gradient, known.misses = True, 0
         elif known.detached_at or (parameter.requires_grad and not known.had_gradient):
             known.misses += 1
@@ -123,22 +142,22 @@ class GradientFlow:
             for each in idle:
                 if each.detached_at:
                     self._write(Cut([each.name], each.detached_at, in_place=True))
-            for index, (origin, bits) in enumerate(self._cuts):
+            for index, (cut, bits) in enumerate(self._cuts):
                 lost = [each.name for each in idle if each.bit & bits and not each.detached_at]
                 if lost and self._cuts_before_loss >> index & 1:
-                    self._write(Cut(lost, origin.stack))
+                    self._write(Cut(lost, cut.stack, left_at=cut.left_at))
 
     def _about(self, parameter: Any) -> _Parameter | None:
         if id(parameter) not in self._parameters and len(self._parameters) < _MOST_PARAMETERS:
             self._parameters[id(parameter)] = _Parameter(1 << len(self._parameters))
         return self._parameters.get(id(parameter))
 
-    def _cut(self, origin: Origin, parameters: int) -> int:
+    def _cut(self, origin: Origin, parameters: int, left_at: Frame | None = None) -> int:
         for index, (known, bits) in enumerate(self._cuts):
-            if known.stack == origin.stack:
+            if (known.stack, known.left_at) == (origin.stack, left_at):
                 self._cuts[index] = (known, bits | parameters)
                 return 1 << index
         if len(self._cuts) == _MOST_CUTS:
             return 0
-        self._cuts.append((origin, parameters))
+        self._cuts.append((Cut([], origin.stack, left_at=left_at), parameters))
         return 1 << len(self._cuts) - 1

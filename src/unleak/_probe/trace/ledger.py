@@ -153,7 +153,7 @@ class Ledger:
         self.time += 1
         entry.key, entry.bytes, entry.origin = id(storage), 0, origin
         entry.device = self._device_name(storage.device)
-        entry.dtype, entry.shape = tensor.dtype, () if tensor.is_nested else tuple(tensor.shape)
+        entry.dtype, entry.shape = tensor.dtype, internals.shape(tensor)
         entry.step = -1 if origin is NOWHERE else self.step
         entry.born = entry.graph = self.time
         entry.died = entry.role = entry.grown_from = entry.reduced_to = None

@@ -6,7 +6,6 @@ import bisect
 from collections import defaultdict
 
 from ..._record.trace_events import Category, Part, TracedPeak
-from .. import counters
 from .ledger import NOWHERE, Entry, Ledger, Origin
 from .window import Window
 
@@ -33,8 +32,8 @@ def traced_peak(ledger: Ledger, window: Window, device: str) -> TracedPeak:
         high.origin.stack,
         parts,
         at_end=ledger.live[device] + ledger.unlisted.get(device, 0),
-        whole_step=ledger.step > window.first_step,
-        resident_peak=counters.resident_peak(),
+        first_step=window.first_step,
+        last_step=ledger.step - 1,
     )
 
 

@@ -24,6 +24,7 @@ from .window import Window
 _MOST_OPERATORS = 20_000
 _MOST_OPERATORS_WHILE_RISING = 400_000
 _RISE_PER_OPERATOR = 1024
+# About a quarter of a second's worth: a window ends with the step in which it passes this.
 _LONG_STEP = 6_000
 _FEWEST_SLICE_WRITES = 8
 
@@ -67,8 +68,11 @@ class Tracer:
         if self.ledger.step >= self._whole_from:
             self.ledger.whole_steps = [*self.ledger.whole_steps[-7:], self.ledger.step]
         self.ledger.step = step
+        self.flow.forget_exits()
         if step > self.window.last_step or self.window.operators > _LONG_STEP:
             self.close()
+        elif step == self.window.first_step + 2:
+            self._write_peaks(self.window)  # In case the program is killed before the window ends.
 
     def on_event(self, kind: str, site: int, frame: FrameType, subject: Any) -> None:
         if self.window is None:
@@ -89,10 +93,7 @@ class Tracer:
         if window is None:
             return
         self.last_window = window
-        for device, high in list(self.ledger.high.items()):
-            if high.bytes and window.operators:
-                self._write(traced_peak(self.ledger, window, device))
-                self.highest = max(self.highest, high.bytes)
+        self._write_peaks(window)
         chains = [each for each in window.slice_writes.values() if window.backward_times]
         chains.sort(key=lambda each: -each.writes * each.bytes)
         long_chains = [each for each in chains[:8] if each.writes >= _FEWEST_SLICE_WRITES]
@@ -107,6 +108,12 @@ class Tracer:
         mode.silence(self._observe)
         self.ledger.entries.clear()
 
+    def _write_peaks(self, window: Window) -> None:
+        for device, high in list(self.ledger.high.items()):
+            if high.bytes and window.operators:
+                self._write(traced_peak(self.ledger, window, device))
+                self.highest = max(self.highest, high.bytes)
+
     def _observe(self, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         window = self.window
         if window is None:
@@ -117,6 +124,7 @@ class Tracer:
             window.observe(function, arguments, result, sys._getframe(1))
             if window.operators > _MOST_OPERATORS and not self._is_piling_up(window):
                 self._write(Blind("the end of a step with very many operators"))
+                self.flow.assume_cuts_reach_the_loss()
                 self.close()
             # The dispatch into Python costs about as much again.
             self.seconds += 2 * (time.thread_time() - started)
@@ -130,6 +138,7 @@ class Tracer:
 
     def _before_backward(self, window: Window, frame: FrameType) -> None:
         window.backward_times.append(self.ledger.time)
+        self.flow.forget_exits()
         with internals.unobserved():
             for loss in internals.losses_of_backward(frame):
                 if entry := self.ledger.find(loss):

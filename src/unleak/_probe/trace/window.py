@@ -105,9 +105,17 @@ class Window:
             if isinstance(value, torch.Tensor):
                 if (entry := self._ledger.note(value, origin)) is not None:
                     found.append((value, entry))
+                    if entry.role is None and type(value) is torch.nn.Parameter:
+                        self._note_parameter(value, entry)
             elif type(value) in (list, tuple) and value and type(value[0]) is not int:
                 found += self._entries(value, origin)
         return found
+
+    def _note_parameter(self, parameter: Any, entry: Entry) -> None:
+        """One that was made after the window opened, unless it only wraps a computed value."""
+        if not entry.recorded:
+            entry.role = "parameters"
+            self._flow.mark(parameter, entry)
 
     def _note_write(
         self, name: str, inputs: list[tuple[Any, Entry]], origin: Origin, recording: bool
