@@ -19,6 +19,8 @@ LINUX_ONLY = {
     "shared-memory-batches",
     "unexplained-growth",
 }
+# An ending is reported beside the leak that led to it.
+CAUSES = {"killed": "growing-container", "memory-limit": "growing-container"}
 
 
 @functools.cache
@@ -49,9 +51,12 @@ def follow(lesson, program, folder):
     return done, json.loads((folder / "report.json").read_text())["findings"]
 
 
-def test_the_faulty_program_gets_its_code(lesson, tmp_path):
+def test_the_faulty_program_gets_its_code_and_no_other_alarm(lesson, tmp_path):
     done, findings = follow(lesson, lesson.faulty, tmp_path)
-    assert lesson.code in [finding["code"] for finding in findings], done.stderr
+    told = done.stdout + done.stderr
+    assert lesson.code in [finding["code"] for finding in findings], told
+    alarms = {finding["code"] for finding in findings if finding["severity"] != "note"}
+    assert alarms <= {lesson.code, CAUSES.get(lesson.code)}, told
 
 
 def test_the_cured_program_runs_and_raises_no_alarm(lesson, tmp_path):
