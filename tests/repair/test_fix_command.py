@@ -32,19 +32,19 @@ def fix(folder, *options):
 
 
 def test_leaks_in_two_files_of_an_unseeded_program_are_repaired_once(tmp_path):
-    scoring = "def score(model, batches):\r\n\tkept = []\r\n\tfor batch in batches:\r\n"
-    scoring += "\t\tkept.append(model(batch).mean(0))  # cheap\r\n\treturn float(sum(kept))\r\n"
+    scoring = (
+        "kept = []\r\ndef score(model, batch):\r\n\tkept.append(model(batch).mean(0))  # x\r\n"
+    )
     (tmp_path / "scoring.py").write_bytes(scoring.encode())
-    ending = "print(total / 40, score(model, (torch.randn(128, 64) for _ in range(40))))\n"
-    path = write(tmp_path, f"from scoring import score\n{HEAD}{TRAINING}{ending}")
+    ending = "    score(model, torch.randn(128, 64))\nprint(total / 40, sum(kept))\n"
+    path = write(tmp_path, f"from scoring import kept, score\n{HEAD}{TRAINING}{ending}")
     before = path.read_text()
 
     done = fix(tmp_path, "--write")
     assert done.returncode == 0, done.stdout
     assert path.read_text() == before.replace("+= loss", "+= loss.detach()")
     repaired = (tmp_path / "scoring.py").read_bytes()
-    assert b"no_grad" in repaired or b".detach()" in repaired
-    assert repaired.count(b"\n") == repaired.count(b"\r\n")
+    assert repaired == scoring.replace("mean(0)", "mean(0).detach()").encode()
     assert "+    total += loss.detach()\n" in done.stdout
     assert "identical in 40 backward passes; the printed output is the same" in done.said
     assert "a step -> no leak" in done.said
