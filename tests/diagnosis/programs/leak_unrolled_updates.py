@@ -1,7 +1,6 @@
 """Both the gradient and the weight are chains, but the weight is carried."""
 
 import torch
-from torch import nn
 
 torch.manual_seed(0)
 weight = torch.randn(64, 64, requires_grad=True)
