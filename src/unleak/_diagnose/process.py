@@ -12,6 +12,7 @@ from .._record.events import End, Frame, Process, Role, Sample, Site, Stop
 from .._record.holder_events import Census
 from .._record.job_events import Job, JobEnd
 from .._record.reader import Log
+from .._record.trace_events import TracedPeak
 from .._report.model import Finding, Place
 from .source import Sources, Spot
 
@@ -66,12 +67,15 @@ class Watched:
 
     @cached_property
     def step_seconds(self) -> float | None:
-        spans = [
-            (later.time - earlier.time) / (later.step - earlier.step)
+        """Of steps that were not traced, where there are any: tracing slows a step down."""
+        spans = {
+            later.step: (later.time - earlier.time) / (later.step - earlier.step)
             for earlier, later in itertools.pairwise(self.samples)
             if later.step > earlier.step
-        ]
-        return max(statistics.median(spans), 0) if spans else None
+        }
+        traced = {(each.first_step, each.last_step + 1) for each in self.log.all(TracedPeak)}
+        plain = [span for n, span in spans.items() if not any(a < n <= b for a, b in traced)]
+        return max(statistics.median(plain or spans.values()), 0) if spans else None
 
     def series(self, read: Callable[[Sample], int | None]) -> list[tuple[int, int]]:
         values = ((sample.step, read(sample)) for sample in self.samples)

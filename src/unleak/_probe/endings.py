@@ -14,9 +14,11 @@ from .._record.events import Crash
 from .._record.holder_events import Inventory
 from .._record.paths import expression
 from . import internals
-from .census.graphs import reaches, top_edge, top_node
+from .census.graphs import Edge, reaches, top_edge, top_node
 from .census.inventory import largest_holders
+from .census.references import kind_of
 from .census.survey import Result, Survey
+from .census.tree import Branch
 from .frames import is_user_file, place
 from .investigation import Investigation
 from .steps import Clock
@@ -130,7 +132,7 @@ def _add_carriers(
 def _old_graphs_in(survey: Survey, losses: list[Any]) -> tuple[Result, list[str]]:
     """The variables through which the losses reach the graph that the last census saw.
 
-    A carrier has moved on since then. A stale one, computed before the loop, has not.
+    A carrier has moved on since then. A stale one, computed before the loop or stored, has not.
     """
     nodes = [node for node in map(top_node, losses) if node is not None]
     tops = survey.before.tops
@@ -139,8 +141,15 @@ def _old_graphs_in(survey: Survey, losses: list[Any]) -> tuple[Result, list[str]
         for branch in [each for each in survey.tree.branches if each.key in tops][:64]
         if any(reaches(node, tops[branch.key or 0], survey.allowance) for node in nodes)
     ]
-    stale = [each for each in used if top_edge(each.thing) == tops[each.key or 0]]
-    names = [expression(each.links()) for each in stale]
-    result, keys = survey.compare(), {each.key for each in used}
-    result.findings = [f for f in result.findings if f.kind == "chain" and f.key in keys]
-    return result, names
+    edges = {tops[each.key or 0] for each in used}
+    old = [each for each in survey.tree.branches if each.nodes and each.key and _is_at(each, edges)]
+    result = survey.compare()
+    keys = {each.key for each in used} | {above.key for each in old for above in each.lineage()}
+    result.findings = [
+        f for f in result.findings if f.key in keys and (f.kind == "chain" or f.gain.nodes)
+    ]
+    return result, [expression(each.links()) for each in old]
+
+
+def _is_at(branch: Branch, edges: set[Edge]) -> bool:
+    return kind_of(branch.thing).is_tensor and top_edge(branch.thing) in edges

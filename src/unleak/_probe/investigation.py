@@ -23,6 +23,8 @@ _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
 _FIRST_STEPS_TRACED = 100
+_ALWAYS_AFFORDED = 4
+_LASTING_LOOP = 5
 _MOST_LOOPS = 8
 _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
@@ -145,9 +147,10 @@ class Investigation:
         in_worker = self.sampler.in_worker
         risen = loop.has_risen(_WORKER_RISE * in_worker)
         if risen or loop.is_follow_up():
-            due = self._can_afford(_SUSPICION_BUDGET)
+            due = loop.censuses < _ALWAYS_AFFORDED or self._can_afford(_SUSPICION_BUDGET)
         elif loop.is_starting():
-            due = not in_worker and (len(self._loops) == 1 or self._can_afford(_STARTING_BUDGET))
+            budget = _SUSPICION_BUDGET if loop.turns > _LASTING_LOOP else _STARTING_BUDGET
+            due = not in_worker and (len(self._loops) == 1 or self._can_afford(budget))
         else:
             due = not in_worker and loop.is_routine() and self._can_afford(_ROUTINE_BUDGET)
         if due:
@@ -160,7 +163,7 @@ class Investigation:
     ) -> None:
         step, order = self._clock.step, self.order(frame, [])
         order.memory, order.steps_since = loop.memory, step - loop.census_step
-        order.rise = loop.rise(pressure) if risen or loop.is_follow_up() else 0
+        order.rise = loop.rise(pressure) if risen or loop.is_puzzling else 0
         result = self.runner.run(order, Survey.compare)
         if result is None:
             loop.note_census(pressure, risen=risen, new=False, open_question=False)
@@ -179,6 +182,7 @@ class Investigation:
         if outgrown:
             loop.expect(order.rise)  # Walking the same suspects again would say nothing new.
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
+        loop.is_puzzling = look_again
         loop.memory, loop.census_id, loop.census_step = result.memory, census, step
         self._latest = loop
         has_tensors = any(gain.total_bytes for gain in gains)

@@ -20,6 +20,8 @@ class LoopSchedule:
         self.turns = 0
         """Steps that this loop has ended."""
         self.censuses = 0
+        self.is_puzzling = False
+        """Its last census left a rise unexplained."""
         self._last_turn = 0
         self._gap = 0
         self._follows_up = False
@@ -43,7 +45,7 @@ class LoopSchedule:
 
     def discard_readings(self) -> None:
         """Warm-up, and the first trace's own memory, would pass for a rise."""
-        if self.censuses < 2:
+        if self.censuses < 2 and self.turns <= _FIRST_GAP + 1:
             self._readings.clear()
             self._floors.clear()
             self._base = None

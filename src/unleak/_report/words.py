@@ -11,7 +11,7 @@ def size(count: float) -> str:
     """`227260` gives "222 KiB", and `1200000` gives "1.1 MiB"."""
     if abs(count) < KIB:
         return plural(round(count), "byte")
-    for unit in ("KiB", "MiB", "GiB", "TiB"):  # noqa: B007
+    for unit in ("KiB", "MiB", "GiB", "TiB"):
         count /= KIB
         if abs(count) < KIB or unit == "TiB":
             break

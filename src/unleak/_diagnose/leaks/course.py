@@ -67,7 +67,7 @@ def caused_the_crash(case: Case) -> bool:
     """The census after a crash has no site, and lists only what the failed backward reached."""
     censuses = (case.watched.censuses[gain.census] for gain in case.gains)
     crashed = case.watched.log.last(Crash) is not None
-    return crashed and case.kind == "chain" and any(each.site is None for each in censuses)
+    return crashed and any(each.site is None for each in censuses)
 
 
 def _is_collected_by_hand(case: Case) -> bool:

@@ -31,9 +31,6 @@ def states_a_bound(case: Case) -> bool:
             if s.frame.function.startswith(case.path[-1].type)
         )
         spots += [(each, "self") for each in methods]
-    if store is not None and case.kind == "storage":
-        # `if full: data = cat([data, more])` makes room; it trims nothing.
-        spots = [(each, name) for each, name in spots if each.node not in store.around]
     limits = (_trimmed_at(spot.node, name) for spot, name in spots if _repeats(spot, store))
     return any(not _has_passed(case, _number(each, case)) for each in limits if each is not None)
 

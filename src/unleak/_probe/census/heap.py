@@ -14,6 +14,7 @@ from .references import ATOMS, Reference, first_references, kind_of
 from .roots import Path, module_root
 
 _SIZED = frozenset(map(id, (list, dict, set, deque, OrderedDict, defaultdict)))
+_OWN_PACKAGE = __name__.partition(".")[0]
 _YOUNG_OBJECTS = 40_000
 _LONGEST_CYCLE_SEARCH = 400
 _MOST_GROWN = 6
@@ -56,7 +57,8 @@ def _is_data(thing: Any) -> bool:
 
 def paths_from_modules(targets: list[Any], objects: list[Any]) -> list[Path]:
     """Climbs from `targets` to the modules that hold them. `objects` is the census's own list."""
-    modules = {id(vars(m)): name for name, m in list(sys.modules.items()) if type(m) is type(sys)}
+    loaded = [pair for pair in list(sys.modules.items()) if type(pair[1]) is types.ModuleType]
+    modules = {id(vars(module)): name for name, module in loaded}
     wanted = set(map(id, targets))
     above, paths = {*wanted, id(targets), id(objects)}, []
     level = tuple(targets)
@@ -65,7 +67,8 @@ def paths_from_modules(targets: list[Any], objects: list[Any]) -> list[Path]:
             each for each in gc.get_referrers(*level) if id(each) not in above and each is not level
         ]
         above.update(map(id, found))
-        for name in [modules[id(each)] for each in found if id(each) in modules]:
+        names = [modules[id(each)] for each in found if id(each) in modules]
+        for name in [each for each in names if each.partition(".")[0] != _OWN_PACKAGE]:
             root = module_root(name, sys.modules[name])
             for thing, trail in search(root.variables, lambda each: id(each) in above, 10_000):
                 if id(thing) in wanted:

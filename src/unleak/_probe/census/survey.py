@@ -212,7 +212,7 @@ class Survey:
         """Tensors that were already there have changed hands, and the total has not risen."""
         risen = self._now.weight - self.before.weight
         old = all(block.address in self.before.addresses for block in blocks)
-        return grown.kind == "length" and old and risen * 2 < grown.gain.bytes > 0
+        return grown.kind in ("length", "nested") and old and risen * 2 < grown.gain.bytes > 0
 
     def _gain(self, grown: Grown, blocks: list[Block]) -> Gain:
         branch, ledger, step = grown.branch, self.order.ledger, self._traced_step()
@@ -232,7 +232,9 @@ class Survey:
         if step is not None:
             gain.traced_bytes = sum(b.bytes for b, entry in made if entry and entry.step == step)
         gain.device = max(blocks, key=lambda block: block.bytes).device if blocks else "cpu"
-        gain.contents = contents.summarize(blocks, ledger, self.tree, step)
+        # A step that was only partly traced would misstate the shares.
+        is_typical = 2 * (gain.traced_bytes or 0) * self.order.steps_since >= delta.bytes
+        gain.contents = contents.summarize(blocks, ledger, self.tree, step if is_typical else None)
         if kind_of(branch.thing).is_tensor:
             entry = ledger.find(branch.thing)
             gain.made_at = entry.origin.stack if entry else []

@@ -137,6 +137,8 @@ class Tree:
             if id(type(thing)) in ATOMS:
                 parent.python += self._atom_bytes(thing) * weight
             elif (owner := self.seen.get(id(thing))) is not None:
+                # Counted whoever owns it: a loop's variables own one batch after another.
+                parent.entries += weight * (kind_of(thing).is_tensor or kind_of(thing).is_array)
                 if owner.thing is not None and not kind_of(thing).special:
                     self.note_overlap(owner, parent, graph=False)
                 elif kind_of(thing).is_tensor:
