@@ -8,7 +8,7 @@ import os
 import sys
 from importlib.machinery import SourceFileLoader
 from types import CodeType
-from typing import Any
+from typing import Any, NoReturn
 
 
 def install(texts: dict[str, str]) -> None:
@@ -38,21 +38,32 @@ def install(texts: dict[str, str]) -> None:
         linecache.cache[path] = (len(text), None, lines, path)
         return lines
 
-    def run_script(event: str, arguments: tuple[Any, ...]) -> None:
-        """Python reads a script in C, so the edited one is run here, just before, in its place."""
-        if event == "cpython.run_file" and (text := edited(arguments[0])) is not None:
-            path = arguments[0]
-            main = vars(sys.modules["__main__"])
-            main.update(__file__=path, __cached__=None)
-            main["__loader__"] = SourceFileLoader("__main__", path)
-            exec(_compiled(text, path), main)
-            sys.exit()
+    def run_script(path: str) -> NoReturn:
+        """Python reads a script in C, but first offers its path to the import hooks."""
+        if sys._getframe().f_back is None and (text := edited(path)) is not None:
+            _run_as_main(text, path)
+        raise ImportError(path)
 
-    run_script.__cantrace__ = True  # type: ignore[attr-defined]
     SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
     io.open_code = open_code
     linecache.updatecache = update_cache  # type: ignore[assignment]
-    sys.addaudithook(run_script)
+    sys.path_hooks.insert(0, run_script)
+
+
+def _run_as_main(text: str, path: str) -> NoReturn:
+    """Always exits, or Python would go on to run the file on disk."""
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    main = vars(sys.modules["__main__"])
+    main.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+    try:
+        exec(_compiled(text, path), main)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(1)
+    sys.exit()
 
 
 def _compiled(text: str, path: str) -> CodeType:

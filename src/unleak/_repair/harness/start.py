@@ -34,7 +34,7 @@ def start() -> None:
     _seed_python(plan.seed)
     actions = {"torch": prepare_torch, "numpy.random": lambda np: _seed_numpy(np, plan.seed)}
     sys.meta_path.insert(0, _AfterImport(actions))
-    sys.addaudithook(watcher.audit)
+    watcher.install()
     if plan.texts:
         overlay.install(plan.texts)
 

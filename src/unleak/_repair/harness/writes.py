@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import io
 import os
+from collections.abc import Callable
+from functools import partial, update_wrapper
 from typing import Any
 
 from .protocol import Write, note
@@ -18,31 +22,40 @@ class Watcher:
         self._started_ns = started_ns
         self._noted: set[tuple[str, str]] = set()
 
-    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            if arguments[2] & _WRITING:
-                self._note("written", arguments[0])
-        elif event == "os.rename":
-            self._note("written", arguments[1])
-            self._note_removal(arguments[0], arguments[2])
-        elif event == "os.remove":
-            self._note_removal(*arguments)
-        elif event in ("os.truncate", "sqlite3.connect"):
-            self._note("written", arguments[0])
-        elif event == "os.mkdir":
+    def install(self) -> None:
+        """Not an audit hook, which would also run on each `id()` and so slow the probe down."""
+
+        def on_open(file: object = None, mode: str = "r", *_: object, **__: object) -> None:
+            if set(mode) & set("wax+"):
+                self._note("written", file)
+
+        def on_os_open(path: object = None, flags: int = 0, *_: object, **__: object) -> None:
+            if flags & _WRITING:
+                self._note("written", path)
+
+        def on_move(src: object = None, dst: object = None, **__: object) -> None:
+            self._note("written", dst)
+            self._note_removal(src, -1)
+
+        def on_remove(path: object = None, dir_fd: int | None = None) -> None:
+            self._note_removal(path, -1 if dir_fd is None else dir_fd)
+
+        def on_mkdir(path: object = None, *_: object, **__: object) -> None:
             # Native code writes unseen, but mostly into a folder that the program asked for.
-            self._note("folder", arguments[0])
+            self._note("folder", path)
+
+        _precede(io, "open", on_open)
+        builtins.open = io.open
+        for name, notice in (
+            ("open", on_os_open), ("rename", on_move), ("replace", on_move),
+            ("remove", on_remove), ("unlink", on_remove), ("mkdir", on_mkdir),
+        ):  # fmt: skip
+            _precede(os, name, notice)
 
     def watch_torch(self, torch: Any) -> None:
-        """`torch.save` opens its file in C++, where no audit event is raised."""
-        open_writer = getattr(torch.serialization, "_open_zipfile_writer", None)
-
-        def open_and_note(target: object) -> object:
-            self._note("written", target)
-            return open_writer(target)  # type: ignore[misc]
-
-        if open_writer:
-            torch.serialization._open_zipfile_writer = open_and_note
+        """`torch.save` opens its file in C++."""
+        if hasattr(torch.serialization, "_open_zipfile_writer"):
+            _precede(torch.serialization, "_open_zipfile_writer", partial(self._note, "written"))
 
     def _note_removal(self, path: Any, folder: int) -> None:
         """Only for a file from before the run: the program's own temporary files don't matter."""
@@ -61,3 +74,24 @@ class Watcher:
             if (kind, path) not in self._noted and not path.startswith(self._folder):
                 self._noted.add((kind, path))
                 note(self._folder, Write(kind, path))
+
+
+class _Preceded:
+    """An object, since a function stored on a class would be bound where a builtin is not."""
+
+    def __init__(self, original: Callable[..., Any], notice: Callable[..., None]) -> None:
+        update_wrapper(self, original)
+        self._original, self._notice = original, notice
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(TypeError):  # The original words that error better.
+            self._notice(*args, **kwargs)
+        return self._original(*args, **kwargs)
+
+
+def _precede(module: Any, name: str, notice: Callable[..., None]) -> None:
+    original = getattr(module, name)
+    preceded = _Preceded(original, notice)
+    setattr(module, name, preceded)
+    if original in os.supports_dir_fd:
+        os.supports_dir_fd.add(preceded)
