@@ -99,6 +99,8 @@ class Gauge:
             self._check_persistence(thing, ledger)
         if size is not None:
             self._take(size, site)
+        if self.kind == "storage" and trend.drops > 1 and not trend.extends_itself:
+            self.is_transient = True
         if self._tallies:
             self._summarize()
 

@@ -96,6 +96,8 @@ class Investigation:
             self._consider_census(loop, site, frame, pressure)
             self._consider_peak(pressure)
             self.suspects.watch_lines(step, frame)
+            if self.suspects.wants_trace and not self.sampler.in_worker:
+                self.tracer.open(step, 3, at_step_start=True)
 
     def order(self, frame: FrameType | None, finished: list[FrameType]) -> Order:
         """For a census outside the schedule. It is compared with the latest one."""

@@ -46,6 +46,8 @@ class Suspects:
         self._cases: dict[int, _Case] = {}
         self._cleared: set[int] = set()
         self._count = 0
+        self.wants_trace = False
+        """Only a trace shows whether a tensor that keeps growing is made from itself."""
 
     def keys(self) -> set[int]:
         return set(self._cases)
@@ -67,7 +69,8 @@ class Suspects:
                 self._drop(finding.key)
             if finding.key not in self._cases and len(self._cases) < _MOST_SUSPECTS:
                 self._open(finding, site, frame, step)
-                new = True
+                # Batches vary in size, so a larger tensor counts only once its gauge agrees.
+                new |= finding.kind != "storage"
         for finding in findings:
             case = self._cases.get(finding.key)
             if case is not None and case.gauge.kind == finding.kind:
@@ -84,7 +87,7 @@ class Suspects:
             if (case := self._cases.get(finding.key)) is not None:
                 gain = finding.gain
                 serious = gain.nodes or gain.bytes + gain.python_bytes >= _WORTH_PATIENCE * steps
-                if case.censuses < 2 or (serious and finding.kind != "storage"):
+                if finding.kind != "storage" and (serious or case.censuses < 2):
                     return True
                 if case.gauge.trend.extends_itself or not case.gauge.can_be_read:
                     return True
@@ -119,6 +122,7 @@ class Suspects:
 
     def watch_lines(self, step: int, frame: FrameType) -> None:
         """At the end of a step: close the watches that are done, and start those that are due."""
+        self.wants_trace = False
         if self.lines.watches:
             self.lines.look(frame, frame)
         for case in self._cases.values():
@@ -164,7 +168,7 @@ class Suspects:
     def _is_due(self, case: _Case) -> bool:
         trend = case.gauge.trend
         if not case.attempts:
-            return True
+            return case.gauge.kind != "storage" or (trend.gains > 1 and not trend.drops)
         if case.attempts >= _MOST_ATTEMPTS or trend.gains <= case.gains_when_watched:
             return False
         return trend.idle_turns + _STEPS_WATCHED >= trend.longest_pause
@@ -177,6 +181,7 @@ class Suspects:
             case.watch = ChainWatch(gauge) if gauge.kind == "chain" else SizeWatch(gauge)
         patience = _PATIENCE_SECONDS * (case.patient and not case.cycle)
         case.watch_ends = (step + _STEPS_WATCHED + bool(case.attempts), time.monotonic() + patience)
+        self.wants_trace |= gauge.kind == "storage" and not case.attempts
         case.attempts += 1
 
     def _review(self, case: _Case, watch: Watch, step: int) -> None:

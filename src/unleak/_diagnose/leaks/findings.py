@@ -6,6 +6,7 @@ import itertools
 from dataclasses import dataclass, field
 
 from ..._record.events import Crash
+from ..._record.holder_events import Gain
 from ..._record.paths import piece
 from ..._report.model import Content, Finding, Fix, Growth, Holder
 from ..._report.words import GIB, KIB, MIB, plural, size
@@ -171,8 +172,7 @@ def contents_of(group: Group, total: float) -> list[Content]:
     found: list[Content] = []
     whole = sum(case.rate.bytes for case in group.cases)
     for case in group.cases:
-        gain = next((g for g in reversed(case.gains) if any(k.origin for k in g.contents)), None)
-        gain = gain or case.latest
+        gain = max(reversed(case.gains), key=_share_with_an_origin)
         listed = sum(kept.bytes for kept in gain.contents)
         is_one_step = gain.traced_bytes and listed <= gain.traced_bytes
         base = (gain.traced_bytes if is_one_step else max(gain.total_bytes, listed)) or 1
@@ -180,6 +180,11 @@ def contents_of(group: Group, total: float) -> list[Content]:
         found += [content_of(kept, group.watched, scale) for kept in gain.contents]
     found.sort(key=lambda each: (each.explanation is None, -each.bytes))
     return [each for each in found if each.bytes][:6]
+
+
+def _share_with_an_origin(gain: Gain) -> float:
+    known = sum(kept.bytes for kept in gain.contents if kept.origin)
+    return round(known / max(sum(kept.bytes for kept in gain.contents), 1), 1)
 
 
 def _evidence(group: Group) -> list[str]:

@@ -15,6 +15,8 @@ from ..process import Watched
 
 _MOST_PARTS = 200
 _CLOSE_ENOUGH = 0.05
+# A larger rise than this would have been traced.
+_MOST_SCALING = 1.5
 _RESIDENT_NOISE = 64 * MIB
 
 
@@ -43,7 +45,8 @@ def peak_of(watched: Watched, growths: Growths) -> Peak:
     untraced = [part for group in groups for part in _parts_kept(group, traced.step)]
     if _total(untraced) <= _CLOSE_ENOUGH * traced.bytes:
         traced, untraced = highest, []
-    unseen = _counted_peak(watched, peaks) - traced.bytes - _total(untraced)
+    counted = max(_counted_peak(watched, peaks), 0 if groups else _scaled_peak(watched, peaks))
+    unseen = counted - traced.bytes - _total(untraced)
     if unseen > _CLOSE_ENOUGH * traced.bytes:
         untraced.append(PeakPart("other", unseen, 0))
     parts = [
@@ -91,6 +94,21 @@ def _parts_kept(group: Group, step: int) -> list[PeakPart]:
     return parts
 
 
+def _was_traced(step: int, peaks: list[TracedPeak]) -> bool:
+    return any(each.first_step < step <= each.last_step + 1 for each in peaks)
+
+
+def _scaled_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
+    """Batches that got somewhat longer after the last trace: malloc's swing says by how much."""
+    highest = max(peaks, key=lambda each: each.bytes)
+    swings = {s.step: (s.heap_high or 0) - (s.heap or 0) for s in watched.samples}
+    traced = max((swing for step, swing in swings.items() if _was_traced(step, peaks)), default=0)
+    if highest.device != "cpu" or traced < MIB:
+        return 0
+    varying = sum(p.bytes for p in highest.parts if p.category in ("activations", "temporaries"))
+    return round(highest.bytes + varying * (min(max(swings.values()) / traced, _MOST_SCALING) - 1))
+
+
 def _counted_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
     """What the counters say of a spike that no trace saw."""
     device = peaks[0].device
@@ -101,7 +119,7 @@ def _counted_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
     resting = min(each.at_end for each in peaks)
     spikes = [0]
     for before, sample in itertools.pairwise(watched.samples):
-        if not any(each.first_step < sample.step <= each.last_step + 1 for each in peaks):
+        if not _was_traced(sample.step, peaks):
             level = max(sample.resident or 0, before.resident or 0)
             if (sample.resident_peak or 0) > (before.resident_peak or 0) and level:
                 spikes.append((sample.resident_peak or 0) - level)

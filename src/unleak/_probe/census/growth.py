@@ -13,7 +13,7 @@ from .tree import Branch, Trait, Tree
 
 _MOST_SUSPECTS = 24
 _KEPT_APART = 3
-_FEWEST_PYTHON_BYTES = 2048
+_FEWEST_BYTES = 2048
 
 
 class Amounts(NamedTuple):
@@ -138,12 +138,14 @@ def _kind_of_growth(branch: Branch, gain: Amounts, is_carrier: bool) -> SuspectK
 def _matters(grown: Grown) -> bool:
     if grown.kind in ("garbage", "unreachable"):
         return bool(grown.total.bytes or grown.total.nodes or grown.total.python > 1 << 20)
-    if grown.kind in ("chain", "storage") or grown.gain.bytes > 0 or grown.gain.nodes > 0:
+    if grown.kind == "storage":
+        return grown.gain.size >= _FEWEST_BYTES
+    if grown.kind == "chain" or grown.gain.bytes > 0 or grown.gain.nodes > 0:
         return True
     if grown.branch.traits & Trait.PARTIAL:
         return bool(grown.branch.traits & (Trait.TENSOR | Trait.ARRAY | Trait.FIGURE))
     holds_hooks = str(grown.branch.step[1]).endswith("_hooks")
-    return holds_hooks or grown.gain.python >= _FEWEST_PYTHON_BYTES * grown.gain.size**0.5
+    return holds_hooks or grown.gain.python >= _FEWEST_BYTES * grown.gain.size**0.5
 
 
 def _folded(found: list[Grown]) -> list[Grown]:
