@@ -59,8 +59,14 @@ def test_the_faulty_program_gets_its_code_and_no_other_alarm(lesson, tmp_path):
     assert alarms <= {lesson.code, CAUSES.get(lesson.code)}, told
 
 
-def test_the_cured_program_runs_and_raises_no_alarm(lesson, tmp_path):
-    done, findings = follow(lesson, lesson.cured, tmp_path)
-    assert done.returncode == 0, done.stderr
+def test_the_cured_program_runs_and_raises_no_alarm(lesson, tmp_path, warm_torch):
+    # A cure that sets the environment needs a fresh start of torch; the others are spared one.
+    if lesson.command == "unleak run train.py" and "environ" not in lesson.cured:
+        done = warm_torch.run(tmp_path, lesson.cured)
+        status, findings = done.status, [vars(finding) for finding in done.report.findings]
+    else:
+        done, findings = follow(lesson, lesson.cured, tmp_path)
+        status = done.returncode
+    assert status == 0, done.stderr
     assert lesson.code not in [finding["code"] for finding in findings], done.stderr
     assert {finding["severity"] for finding in findings} <= {"note"}, done.stderr

@@ -47,7 +47,9 @@ def _course_by_size(case: Case) -> Course:
     if case.kind == "garbage":
         recurs = any(gain.size > 1 or gain.traced_bytes for gain in case.gains)
         many = any(gain.total_size > 2 for gain in case.gains)
-        if not (recurs and many and case.rate.total):
+        # Plain objects set the collector off by themselves, and a closed figure is such garbage.
+        is_users = any(link.defined for link in case.path) and case.rate.bytes > 0
+        if not (recurs and many and case.rate.total and (is_users or "tensor" in case.traits)):
             return Course.UNPROVEN
         return Course.SAWTOOTH if _is_collected_by_hand(case) else Course.RISING
     trend = case.trend
