@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
+import operator
 import sys
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -122,6 +123,12 @@ def on_the_value_stack(held: dict[int, tuple[Any, int]], objects: list[Any]) -> 
         if all(id(each) in ours for each in gc.get_referrers(container)):
             found.append(container)
     return found
+
+
+def has_python_holder(thing: Any, objects: list[Any]) -> bool:
+    """`objects` dates from before the search, and so leaves out the search's own lists."""
+    holders = gc.get_referrers(thing)
+    return any(any(map(operator.is_, objects, itertools.repeat(each))) for each in holders)
 
 
 def _is_builtin_iterator(thing: Any) -> bool:

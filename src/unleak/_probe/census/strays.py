@@ -38,7 +38,12 @@ class Strays:
                 if trail := heap.cycle_through(tensor, node=top_node(tensor)):
                     self._add("unreachable", "cycle", trail, tensor)
         self._add_hooks_of_nodes([each for each, _ in held.values()])
-        self._add_native([t for t in self._unowned(tensors) if _only_torch_holds(t, held)])
+        alone = [each for each in self._unowned(tensors) if held.get(id(each), (None, 0))[1] == 1]
+        # The one reference is the C++ tensor's own, or else an extension's or a library's.
+        others = [each for each in alone if not internals.is_held_natively(each)]
+        if len(others) < 3 or heap.has_python_holder(others[len(others) // 2], objects):
+            alone = [each for each in alone if internals.is_held_natively(each)]
+        self._add_native(alone)
 
     def add_survivors(self, ledger: Ledger, step: int) -> None:
         """Traced storages that no Python object stands for belong with the largest such cause."""
@@ -117,11 +122,6 @@ def unowned_survivors(ledger: Ledger, tree: Tree, step: int) -> list[payloads.Bl
     entries = [entry for entry in list(ledger.entries.values()) if entry.step == step]
     found = (payloads.of_storage(storage, e) for e in entries if (storage := e()) is not None)
     return [block for block in found if block and block.address not in tree.owners]
-
-
-def _only_torch_holds(tensor: Any, held: dict[int, tuple[Any, int]]) -> bool:
-    """Its Python object has one reference, and that is the C++ tensor's own."""
-    return id(tensor) in held and held[id(tensor)][1] == 1 and internals.is_held_natively(tensor)
 
 
 def _is_unlikely_name_for_a_cycle(thing: Any) -> int:
