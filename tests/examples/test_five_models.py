@@ -25,9 +25,8 @@ def run(tmp_path):
 
 def alarms(watched):
     """The errors and warnings, each as its code and the text of its line."""
-    (source,) = watched.report["sources"].values() or [""]
     return {
-        (finding["code"], source.splitlines()[finding["line"] - 1].strip())
+        (finding["code"], finding["source"])
         for finding in watched.report["findings"]
         if finding["severity"] != "note"
     }

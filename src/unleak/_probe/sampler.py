@@ -22,7 +22,7 @@ class Sampler:
         self.capacities: dict[str, int | None] = {}
         self._write = write
         self._row: Sample | None = None
-        self._next_row = self._high = 0
+        self._next_row = self._high = self._private = 0
         self._next_reading = 0.0
         self._next_slow_reading = 0.0
 
@@ -49,11 +49,14 @@ class Sampler:
         sample.descriptors = counters.descriptors()
         sample.compiled_graphs = internals.compiled_graph_count()
         sample.profiling = internals.is_profiling()
-        sample.blocks, sample.private = last.blocks, last.private
-        if (started := time.perf_counter()) >= self._next_slow_reading:
+        sample.blocks = last.blocks
+        if time.perf_counter() >= self._next_slow_reading:
+            started = time.thread_time()
             sample.blocks = sys.getallocatedblocks()
             sample.private = counters.private() if self.in_worker else None
-            self._next_slow_reading = started + (time.perf_counter() - started) * 20
+            self._private = sample.private or 0
+            rest = (time.thread_time() - started) * (2 if step < _DENSE_STEPS else 20)
+            self._next_slow_reading = time.perf_counter() + rest
         for name in sample.devices.keys() - self.capacities.keys():
             self.capacities[name] = devices.capacity(name)
             self._write(Device(name, self.capacities[name]))
@@ -63,7 +66,7 @@ class Sampler:
             pressure += sample.resident or sample.resident_peak or 0
         else:
             pressure += sample.heap + sample.blocks * BLOCK_BYTES
-        pressure += sample.private or 0
+        pressure += self._private
         self._row = _merged(self._row, sample)
         return pressure
 
@@ -86,6 +89,7 @@ def _merged(row: Sample | None, sample: Sample) -> Sample:
     if row.heap is not None and sample.heap is not None:
         sample.heap_high = max(row.heap_high or 0, sample.heap_high or 0)
         sample.heap = min(row.heap, sample.heap)
+    sample.private = sample.private or row.private
     for name, device in sample.devices.items():
         device.allocated = min(device.allocated, row.devices.get(name, device).allocated)
     return sample

@@ -11,6 +11,7 @@ from ..._record.events import NODE_BYTES, Frame
 from ..._record.holder_events import Blame, Cleared, Gain, Link, Suspect, Trend
 from ..._record.paths import expression, typeable
 from ..process import Watched
+from ..series import in_use, rise
 
 
 @dataclass
@@ -69,6 +70,11 @@ class Case:
     @property
     def is_cycle(self) -> bool:
         return self.kind in ("garbage", "unreachable") and self.comprehension is None
+
+    @property
+    def outgrew_the_census(self) -> bool:
+        """A chain that could never be walked to its end. The counters give its rate."""
+        return self.kind == "chain" and self.latest.partial
 
     @property
     def is_in_a_library(self) -> bool:
@@ -145,6 +151,9 @@ class Case:
         gains = [gain for gain in self.gains if not gain.partial] or self.gains
         if self.kind == "storage":
             return Rate(bytes=self.latest.copies)
+        if self.outgrew_the_census and (counted := rise(self.watched.series(in_use))):
+            alike = {each.suspect for each in self.watched.log.all(Gain) if each.partial}
+            return Rate(bytes=counted.rate / len(alike))
         if self.kind == "length":
             # A passing variable owns the newest entry, which only cancels out if there was one.
             gains = [gain for gain in gains if gain.total_size > gain.size] or gains

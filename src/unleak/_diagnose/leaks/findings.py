@@ -205,6 +205,8 @@ def _evidence(group: Group) -> list[str]:
         said.append("No store was seen; the line is the likeliest one in the source and the trace.")
     elif not seen:
         said.append("The line was read from the source; the store itself was not seen.")
+    if lead.outgrew_the_census:
+        said.append("The graph is too large to walk, so the rate is that of all memory in use.")
     if lead.latest.copies > 1:
         said.append(f"{plural(lead.latest.copies - 1, 'more holder')} like it, counted here too.")
     if (crash := watched.log.last(Crash)) and any(map(caused_the_crash, group.cases)):

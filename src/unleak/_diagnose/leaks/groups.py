@@ -113,7 +113,8 @@ def _belong_together(first: Case, second: Case) -> bool:
     for one, other in ((first, second), (second, first)):
         if any(other.suspect.id in gain.shares_with for gain in one.gains):
             return True
-    if first.rate.shared and second.rate.shared:
+    both_outgrew = first.outgrew_the_census and second.outgrew_the_census
+    if both_outgrew or (first.rate.shared and second.rate.shared):
         return True
     line, other_line = line_to_change(first)[0], line_to_change(second)[0]
     return line is not None and line == other_line
