@@ -92,8 +92,9 @@ class Survey:
         self._cycles: dict[Branch, list[Link]] = {}
         self._new_paths: list[Path] = []
         self._walk_roots()
-        self.allowance = Allowance(order.seconds * (1 if order.known else 2), order.most_nodes)
+        self.allowance = Allowance(order.seconds, order.most_nodes)
         self._find_carriers()
+        self.allowance.renew(order.seconds * (1 if order.known else 2))
         self._graphs = GraphWalk(self.tree, self.allowance)
         self._graphs.claim_all(self.carriers)
 
@@ -152,13 +153,19 @@ class Survey:
 
     def _find_carriers(self) -> None:
         """A carrier's graph includes the one it had at the last census."""
+        candidates, deadline = [], time.process_time() + 2 * self.order.seconds
         for branch in self.tree.attached:
             if branch.key is not None:
                 top = self._now.tops[branch.key] = top_edge(branch.thing)
-                earlier = self.before.tops.get(branch.key, top)
-                moved_on = 0 <= earlier[0] < top[0]
-                if moved_on and reaches(top_node(branch.thing), earlier, self.allowance):
-                    self.carriers.add(id(branch))
+                if 0 <= (earlier := self.before.tops.get(branch.key, top))[0] < top[0]:
+                    candidates.append((branch, earlier))
+        for branch, earlier in candidates:
+            # A carrier is found quickly. Ruling out `loss` must not use up its time.
+            self.allowance.renew(self.order.seconds / min(len(candidates), 3))
+            if time.process_time() < deadline and reaches(
+                top_node(branch.thing), earlier, self.allowance
+            ):
+                self.carriers.add(id(branch))
 
     def _weight(self) -> int:
         return round(sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches))

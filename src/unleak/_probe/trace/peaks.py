@@ -46,7 +46,7 @@ def _category(entry: Entry, window: Window) -> Category:
         return "activations" if entry.recorded and entry.read_in_backward else "temporaries"
     short_lived = entry.died is not None and entry.died - entry.born <= _SHORT_LIFE
     if entry.recorded:
-        unsaved = short_lived or _saw_backward(entry, window)
+        unsaved = short_lived or (_saw_backward(entry, window) and not window.missed_backward)
         return "activations" if entry.read_in_backward or not unsaved else "temporaries"
     if short_lived or entry.origin.module is not None:
         return "activations" if entry.read_in_backward else "temporaries"

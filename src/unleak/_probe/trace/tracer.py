@@ -143,8 +143,9 @@ class Tracer:
             for loss in internals.losses_of_backward(frame):
                 if entry := self.ledger.find(loss):
                     self.flow.note_loss(entry)
-        if window.backward_is_sensitive:
-            mode.detach()
+        # A mode cannot be taken off during backward, however long that turns out to be.
+        if window.backward_is_sensitive or window.operators > _MOST_OPERATORS:
+            window.missed_backward = mode.detach()
 
     def _assign_roles(self, optimizer: Any) -> None:
         for group in vars(optimizer).get("param_groups", ()):

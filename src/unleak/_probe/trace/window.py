@@ -40,7 +40,7 @@ class Window:
         self.call: int | None = None
         """The forward site that fired last."""
         self.backward_times: list[int] = []
-        self.backward_is_sensitive = False
+        self.backward_is_sensitive = self.missed_backward = False
         self.last_writes: dict[tuple[int, ...], tuple[Origin, bool]] = {}
         """By the shape that was written in place: where, and whether it is a parameter."""
         self.bounds: dict[tuple[str, int], LoopBound] = {}
