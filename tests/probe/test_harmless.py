@@ -255,3 +255,18 @@ def test_a_model_is_exported_while_operators_are_still_traced(warm_torch, tmp_pa
         print(torch.fx.symbolic_trace(model).code, torch.export.export(model, (x,)).graph)
     """
     assert compare(warm_torch, tmp_path, source).verdict == "no-leak"
+
+
+def test_a_chain_too_long_to_walk_is_still_named(warm_torch, tmp_path):
+    source = """
+        import torch
+        from unleak._probe.census.survey import Order
+        Order.__init__.__defaults__ = (*Order.__init__.__defaults__[:-1], 0.002)
+        rnn, state = torch.nn.GRU(8, 64), None
+        for _ in range(20):
+            outputs, state = rnn(torch.randn(300, 16, 8), state)
+            loss = outputs.mean()
+    """
+    (finding,) = warm_torch.run(tmp_path, source).findings("error")
+    assert (finding.code, finding.holder, finding.line) == ("carried-graph", "state", 6)
+    assert "too large to walk" in finding.evidence[-1]

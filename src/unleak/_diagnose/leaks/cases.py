@@ -153,7 +153,8 @@ class Case:
             return Rate(bytes=self.latest.copies)
         if self.outgrew_the_census and (counted := rise(self.watched.series(in_use))):
             alike = {each.suspect for each in self.watched.log.all(Gain) if each.partial}
-            return Rate(bytes=counted.rate / len(alike))
+            alike &= {each.suspect for each in self.watched.log.all(Trend) if each.gains}
+            return Rate(bytes=counted.rate / max(len(alike), 1))
         if self.kind == "length":
             # A passing variable owns the newest entry, which only cancels out if there was one.
             gains = [gain for gain in gains if gain.total_size > gain.size] or gains

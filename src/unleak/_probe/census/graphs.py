@@ -28,13 +28,13 @@ class Allowance:
         self.renew(seconds)
 
     def renew(self, seconds: float) -> None:
-        self.deadline, self._is_late = time.process_time() + seconds, False
+        self.deadline, self.is_late = time.process_time() + seconds, False
 
     def spend(self) -> bool:
         self.nodes -= 1
         if self.nodes % 512 == 0:
-            self._is_late = time.process_time() > self.deadline
-        return self.nodes > 0 and not self._is_late
+            self.is_late = time.process_time() > self.deadline
+        return self.nodes > 0 and not self.is_late
 
 
 def top_node(thing: Any) -> Any:

@@ -162,9 +162,10 @@ class Survey:
         for branch, earlier in candidates:
             # A carrier is found quickly. Ruling out `loss` must not use up its time.
             self.allowance.renew(self.order.seconds / min(len(candidates), 3))
-            if time.process_time() < deadline and reaches(
-                top_node(branch.thing), earlier, self.allowance
-            ):
+            if time.process_time() > deadline:
+                break
+            # Where the graph is too long to tell, the gauge will: `loss` loses its old graph.
+            if reaches(top_node(branch.thing), earlier, self.allowance) or self.allowance.is_late:
                 self.carriers.add(id(branch))
 
     def _weight(self) -> int:
