@@ -12,7 +12,7 @@ from .process import Watched
 from .series import in_use, rise
 
 _FEWEST_STEPS = 5
-_NOTABLE_RISE = MIB
+_NOTABLE_RISE = 4 * MIB
 _NOTABLE_SWING = 16 * MIB
 _CAUSES_OF_A_PEAK = ("long-loop", "unused-graph", "many-graphs", "large-temporary", "dominant-line")
 

@@ -171,7 +171,8 @@ def _held_by(group: Group) -> list[str]:
 def contents_of(group: Group, total: float) -> list[Content]:
     found: list[Content] = []
     whole = sum(case.rate.bytes for case in group.cases)
-    for case in group.cases:
+    # The part of a graph that was walked is no sample of the whole.
+    for case in [each for each in group.cases if not each.outgrew_the_census]:
         gain = max(reversed(case.gains), key=_share_with_an_origin)
         listed = sum(kept.bytes for kept in gain.contents)
         is_one_step = gain.traced_bytes and listed <= gain.traced_bytes

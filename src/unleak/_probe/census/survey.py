@@ -104,6 +104,7 @@ class Survey:
         explained = max(self._now.weight - self.before.weight, self.order.steps_since * _LEAST_RATE)
         unexplained = self.order.rise > 2 * explained and not self.tree.cut_short
         deep = unexplained or self.before.stay_deep
+        cut_short = self.tree.cut_short  # Garbage that goes unwalked hides no holder.
         look_again = deep and self._look_beyond_variables()
         self.tree.add_up()
         grown = growth.find_growth(self.tree, self.before.amounts, self.carriers, self.order.known)
@@ -122,7 +123,7 @@ class Survey:
             unexplained and not self._now.stay_deep,
             look_again or bool(self._new_paths),
             deep,
-            self.tree.cut_short,
+            cut_short,
             self._largest_objects(),
         )
 
