@@ -6,12 +6,15 @@ The two runs of a pair go at the same time, so that a machine whose speed drifts
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import unleak
 
 WORKLOADS = {path.stem: path for path in sorted(Path(__file__).with_name("workloads").glob("*.py"))}
 TARGET = 1.10
@@ -57,6 +60,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload {min(unknown)}; choose from {', '.join(WORKLOADS)}")
+    compileall.compile_dir(unleak.__path__[0], quiet=1)  # As installing it would.
     missed = False
     print(f"{'workload':14}{'steps':>7}{'plain':>9}{'median':>9}  range")
     for name in options.workloads or WORKLOADS:

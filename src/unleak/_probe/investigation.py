@@ -29,6 +29,7 @@ _MOST_LOOPS = 8
 _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
+_TRACING_RISE = 128 << 10
 _NOTABLE_SHARE = 0.25
 _RESIDENT_NOISE = 16 << 20
 _HEAP_NOISE = 1 << 20
@@ -87,6 +88,8 @@ class Investigation:
             loop.note(pressure)
             if was_tracing:
                 loop.discard_readings()
+                if self.tracer.window is None:
+                    loop.forgive(_TRACING_RISE)
                 earlier = self._traced_levels[1] if self._traced_levels else 0
                 self._traced_levels = (self._high_water(), max(pressure, earlier))
             else:
@@ -147,7 +150,8 @@ class Investigation:
         if self.runner.has_given_up:
             return
         in_worker = self.sampler.in_worker
-        risen = loop.has_risen(_WORKER_RISE * in_worker)
+        is_traced = self.tracer.window is not None
+        risen = loop.has_risen(_WORKER_RISE if in_worker else _TRACING_RISE * is_traced)
         if risen or loop.is_follow_up():
             due = loop.censuses < _ALWAYS_AFFORDED or self._can_afford(_SUSPICION_BUDGET)
         elif loop.is_starting():

@@ -50,6 +50,11 @@ class LoopSchedule:
             self._floors.clear()
             self._base = None
 
+    def forgive(self, most: int) -> None:
+        """A rise of up to `most` so far is put down to the trace that has just ended."""
+        if self._base is not None:
+            self._base += max(min(self._readings[-1] - self._base, most), 0)
+
     def is_starting(self) -> bool:
         return self.censuses < 2 and self.turns >= self._last_turn + self._gap
 

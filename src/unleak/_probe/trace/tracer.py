@@ -24,8 +24,10 @@ from .window import Window
 _MOST_OPERATORS = 20_000
 _MOST_OPERATORS_WHILE_RISING = 400_000
 _RISE_PER_OPERATOR = 1024
-# About a quarter of a second's worth: a window ends with the step in which it passes this.
+# About a tenth of a second's worth: a window ends with the step in which it passes this.
+_ENOUGH_OPERATORS = 2_000
 _LONG_STEP = 6_000
+_LARGE_STATE = 1 << 20
 _FEWEST_SLICE_WRITES = 8
 
 
@@ -69,7 +71,7 @@ class Tracer:
             self.ledger.whole_steps = [*self.ledger.whole_steps[-7:], self.ledger.step]
         self.ledger.step = step
         self.flow.forget_exits()
-        if step > self.window.last_step or self.window.operators > _LONG_STEP:
+        if step > self.window.last_step or self._has_seen_enough(self.window, step):
             self.close()
         elif step == self.window.first_step + 2:
             self._write_peaks(self.window)  # In case the program is killed before the window ends.
@@ -107,6 +109,16 @@ class Tracer:
         self.window = None
         mode.silence(self._observe)
         self.ledger.entries.clear()
+
+    def _has_seen_enough(self, window: Window, step: int) -> bool:
+        """A long first step gets a second only if its optimizer has just made a large state."""
+        if window.operators <= _ENOUGH_OPERATORS:
+            return False
+        if step > window.first_step + 1 or window.operators > _LONG_STEP:
+            return True
+        entries = list(self.ledger.entries.values())
+        state = (e.bytes for e in entries if e.role == "optimizer state" and e.step >= 0)
+        return not window.first_step and sum(state) < _LARGE_STATE
 
     def _write_peaks(self, window: Window) -> None:
         for device, high in list(self.ledger.high.items()):
