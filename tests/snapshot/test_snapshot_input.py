@@ -75,7 +75,7 @@ def test_missing_files_and_folders_are_refused(tmp_path):
     [
         (b"", "is empty"),
         (b"PK\x03\x04rest", "torch.save"),
-        (gzip.compress(b"x"), "unpack it first"),
+        (gzip.compress(b"x", mtime=0), "unpack it first"),
         (b"<html>", "is not a CUDA memory snapshot"),
         ({"weights": [1.0]}, "no 'segments'"),
         ({"segments": 3}, "'segments' is not a list"),
