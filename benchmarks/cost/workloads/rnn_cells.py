@@ -1,15 +1,13 @@
-"""Many tiny operators: the worst case for anything that watches calls."""
-
-import sys
+"""Many tiny operators in a step. The leak: a running total keeps every step's graph."""
 
 import torch
+from pace import LEAKS, rounds
 from torch import nn
 
-torch.set_num_threads(1)
-torch.manual_seed(0)
 cell, head = nn.GRUCell(16, 32), nn.Linear(32, 1)
 optimizer = torch.optim.Adam([*cell.parameters(), *head.parameters()])
-for _ in range(int(sys.argv[1])):
+total = 0
+for _ in rounds():
     state = None
     for frame in torch.randn(50, 8, 16):
         state = cell(frame, state)
@@ -17,4 +15,5 @@ for _ in range(int(sys.argv[1])):
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
-print(loss.item())
+    total = total + (loss if LEAKS else loss.detach())
+print(total.item())

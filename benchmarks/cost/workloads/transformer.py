@@ -1,21 +1,22 @@
-"""A small language model."""
-
-import sys
+"""A small language model. The leak: a view of each step's scores is kept."""
 
 import torch
+from pace import LEAKS, rounds
 from torch import nn
 
-torch.set_num_threads(1)
-torch.manual_seed(0)
 layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
 model = nn.Sequential(
     nn.Embedding(1000, 128), nn.TransformerEncoder(layer, 4), nn.Linear(128, 1000)
 )
 optimizer = torch.optim.AdamW(model.parameters())
-for _ in range(int(sys.argv[1])):
+samples = []
+for _ in rounds():
     tokens = torch.randint(1000, (8, 64))
-    loss = nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
+    scores = model(tokens)
+    loss = nn.functional.cross_entropy(scores.flatten(0, 1), tokens.flatten())
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
+    if LEAKS:
+        samples.append(scores.detach()[0, -1])
 print(loss.item())

@@ -1,0 +1,25 @@
+"""The longest that unleak holds up one step of a crowded process. Needs an idle machine."""
+
+from argparse import Namespace
+from statistics import median
+
+from .figures import Figures, spread
+from .runs import Job, together
+
+_STEPS = 300
+_LONGEST_PAUSE = 1.0
+
+
+def measure(options: Namespace, figures: Figures) -> None:
+    title = "Longest step less the median step, with 5 million objects and a million nodes: seconds"
+    figures.table(title, "Run", "Plain", "unleak")
+    for name, leaks in (("Healthy", False), ("Leaking", True)):
+        job = Job("crowded_heap", _STEPS, leaks)
+        watched = [_longest_pause(job, "unleak") for _ in range(options.pairs)]
+        figures.row(name, spread([_longest_pause(job, "plain")], 2), spread(watched, 2))
+        figures.expect(f"longest pause, {name.lower()}", max(watched), _LONGEST_PAUSE)
+
+
+def _longest_pause(job: Job, tool: str) -> float:
+    (run,) = together(job, [tool])
+    return float(max(run.notes["seconds"]) - median(run.notes["seconds"]))

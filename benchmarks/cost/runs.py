@@ -1,0 +1,141 @@
+"""Runs a workload under each tool, with all the runs of a round sharing one core.
+
+A machine's speed drifts by more than the costs to be measured. Runs that take turns on one core,
+a few milliseconds each, meet the same drift, so the ratio of their CPU times is steady.
+"""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+WORKLOADS = Path(__file__).with_name("workloads")
+
+_UNDER_PROFILER = """
+import os, runpy, sys, torch
+del sys.argv[0]
+sys.path[0] = os.path.dirname(sys.argv[0])
+with torch.profiler.profile(profile_memory=True):
+    runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+TOOLS = {
+    "plain": [],
+    "unleak": ["-m", "unleak", "run", "--out", "record", "--json", "report.json"],
+    "memray": ["-m", "memray", "run", "--quiet", "--follow-fork", "--output", "memray.bin"],
+    "torch.profiler": ["-c", _UNDER_PROFILER],
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: str
+    rounds: int
+    leaks: bool = False
+    size: int = 1
+
+    @property
+    def command(self) -> list[str]:
+        script = str(WORKLOADS / f"{self.workload}.py")
+        return [script, str(self.rounds), "leaking" if self.leaks else "healthy", str(self.size)]
+
+
+@dataclass
+class Run:
+    cpu: float
+    """Seconds, of all its processes."""
+    output: bytes
+    notes: dict[str, Any]
+    """What the workload measured of itself. Empty if it was cut off."""
+    report: dict[str, Any]
+    record_bytes: int
+
+    @property
+    def steady_cpu(self) -> float:
+        """Seconds a round, over the second half of the rounds."""
+        middle, last = self.notes["marks"][4], self.notes["marks"][9]
+        return float((last["cpu"] - middle["cpu"]) / (last["rounds"] - middle["rounds"]))
+
+
+def together(job: Job, tools: Iterable[str], cpu_limit: int | None = None) -> list[Run]:
+    """One run for each tool. A run whose program passes `cpu_limit` seconds is cut off."""
+    with contextlib.ExitStack() as stack:
+        folders = [(t, Path(stack.enter_context(tempfile.TemporaryDirectory()))) for t in tools]
+        processes = [_start(job, tool, folder, cpu_limit) for tool, folder in folders]
+        for process in processes:
+            stack.callback(_end_group, process.pid)
+        runs = [_finish(p, *folder) for p, folder in zip(processes, folders, strict=True)]
+    for run in runs:
+        if run.report:
+            _check(job, run, runs[0])
+    return runs
+
+
+def on_each_core(tasks: Iterable[Callable[[], T]], cores: list[int]) -> list[T]:
+    """Each task gets a core to itself, which the processes that it starts inherit."""
+    free: SimpleQueue[int] = SimpleQueue()
+    for core in cores:
+        free.put(core)
+    pool = ThreadPoolExecutor(len(cores), initializer=lambda: os.sched_setaffinity(0, {free.get()}))
+    with pool:
+        return list(pool.map(lambda task: task(), tasks))
+
+
+def _start(job: Job, tool: str, folder: Path, cpu_limit: int | None) -> subprocess.Popen[bytes]:
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "WORKLOAD_NOTES": "notes.json"}
+    with open(folder / "output", "wb") as output, open(folder / "errors", "wb") as errors:
+        process = subprocess.Popen(
+            [sys.executable, *TOOLS[tool], *job.command],
+            cwd=folder,
+            env=environment,
+            stdout=output,
+            stderr=errors,
+            start_new_session=True,
+        )
+    if cpu_limit:
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit))
+    return process
+
+
+def _finish(process: subprocess.Popen[bytes], tool: str, folder: Path) -> Run:
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    was_cut_off = process.returncode == -signal.SIGKILL and tool not in ("plain", "unleak")
+    if process.returncode and not was_cut_off:
+        sys.exit(f"{tool} failed:\n{(folder / 'errors').read_text()[-2000:]}")
+    return Run(
+        usage.ru_utime + usage.ru_stime,
+        (folder / "output").read_bytes(),
+        {} if was_cut_off else _read(folder / "notes.json"),
+        _read(folder / "report.json"),
+        sum(path.stat().st_size for path in folder.glob("record/**/*.jsonl")),
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_text())) if path.exists() else {}
+
+
+def _check(job: Job, watched: Run, plain: Run) -> None:
+    """A cheap run counts only if it is also harmless and right."""
+    if watched.output != plain.output:
+        sys.exit(f"{job} printed something else under unleak")
+    if watched.report["verdict"] != ("leak" if job.leaks else "no-leak"):
+        sys.exit(f"{job} got the verdict {watched.report['verdict']}")
+    if job.leaks and not watched.report["findings"][0].get("line"):
+        sys.exit(f"{job} got no line")
+
+
+def _end_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)

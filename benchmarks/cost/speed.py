@@ -1,0 +1,66 @@
+"""CPU time over a plain run's: of healthy runs, of leaking runs, and under other tools."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Callable
+from functools import cache, partial
+from statistics import median
+
+from .figures import Figures, spread
+from .runs import Job, Run, on_each_core, together
+
+WORKLOADS = ("rnn_cells", "conv_net", "transformer", "tiny_inference", "loader_workers")
+_TINY_STEPS = {"tiny_inference"}
+_PEERS = ("memray", "torch.profiler")
+_STEADY, _WHOLE, _LEAKING = 1.01, 1.05, 1.15
+# The profiler keeps every event, and would fill the machine's memory.
+_PEERS_CUT_OFF = 2.5
+
+
+def measure(options: Namespace, figures: Figures) -> None:
+    title = f"CPU time over a plain run of {options.seconds:g} s: median (range)"
+    figures.table(title, "Workload", "Steady", "Whole run", "Leaking", "Plain again", *_PEERS)
+    for name in options.workloads or WORKLOADS:
+        job, leaking = (_sized(Job(name, 10, leaks), options.seconds) for leaks in (False, True))
+        limit = round(_PEERS_CUT_OFF * options.seconds)
+        tasks = [partial(together, job, ("plain", "plain", *_PEERS), limit)] * options.peer_pairs
+        tasks += [partial(together, job, ("plain", "unleak"))] * options.pairs
+        tasks += [partial(together, leaking, ("plain", "unleak"))] * options.pairs
+        rounds = on_each_core(tasks, options.cores)
+        others, own = rounds[: options.peer_pairs], rounds[options.peer_pairs :]
+        steady = _ratios(own[: options.pairs], 1, lambda run: run.steady_cpu)
+        whole, leaks = _ratios(own[: options.pairs], 1), _ratios(own[options.pairs :], 1)
+        cells = [_cell(others, column) for column in (1, 2, 3)]
+        figures.row(name, spread(steady), spread(whole), spread(leaks), *cells)
+        if name not in _TINY_STEPS:
+            figures.expect(f"{name}, steady", median(steady), _STEADY)
+        figures.expect(f"{name}, whole run", median(whole), _WHOLE)
+        figures.expect(f"{name}, leaking", median(leaks), _LEAKING)
+        for column, peer in enumerate(_PEERS if others else (), 2):
+            figures.expect(f"{name} against {peer}", min(whole), max(_ratios(others, column)))
+
+
+def _ratios(
+    rounds: list[list[Run]], column: int, cost: Callable[[Run], float] = lambda run: run.cpu
+) -> list[float]:
+    return [cost(runs[column]) / cost(runs[0]) for runs in rounds]
+
+
+def _cell(rounds: list[list[Run]], column: int) -> str:
+    if not rounds:
+        return ""
+    ratios = _ratios(rounds, column)
+    if all(runs[column].notes for runs in rounds):
+        return spread(ratios, 3 if column == 1 else 2)
+    return f"over {min(ratios):.1f}"
+
+
+@cache
+def _sized(job: Job, seconds: float) -> Job:
+    """With as many rounds as make a plain run last `seconds`."""
+    while True:
+        (run,) = together(job, ["plain"])
+        if run.steady_cpu * job.rounds > 0.2:
+            more = (seconds - run.cpu) / run.steady_cpu
+            return dataclasses.replace(job, rounds=max(job.rounds + round(more), 10))
+        job = dataclasses.replace(job, rounds=round(0.5 / run.steady_cpu) + 10)
