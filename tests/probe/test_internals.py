@@ -26,7 +26,6 @@ def test_saved_values_are_seen_until_backward_frees_them():
     assert internals.saved_values(result.grad_fn) == [None]
 
 
-@pytest.mark.skipif(not internals.CAN_PEEK_AT_SAVED, reason="this torch must unpack")
 def test_a_saved_weight_is_seen_after_an_update():
     weight = torch.ones(3, requires_grad=True)
     result = weight * weight

@@ -10,6 +10,9 @@ from typing import Any
 if sys.platform != "win32":
     import resource
 
+_THIS_PROCESS = ctypes.c_void_p(-1)
+_PROC_PIDTASKINFO = 4
+
 
 class _MallocInfo(ctypes.Structure):
     _fields_ = (
@@ -22,11 +25,38 @@ class _MallocInfo(ctypes.Structure):
     )
 
 
-def _find_mallinfo() -> Any:
+class _WindowsMemory(ctypes.Structure):
+    """PROCESS_MEMORY_COUNTERS."""
+
+    _fields_ = (
+        ("unused", ctypes.c_uint32 * 2),
+        ("resident_peak", ctypes.c_size_t),
+        ("resident", ctypes.c_size_t),
+        ("unused_too", ctypes.c_size_t * 6),
+    )
+
+
+class _MacTask(ctypes.Structure):
+    """proc_taskinfo."""
+
+    _fields_ = (
+        ("virtual", ctypes.c_uint64),
+        ("resident", ctypes.c_uint64),
+        ("unused", ctypes.c_uint64 * 10),
+    )
+
+
+def _find_function(library: str | None, name: str) -> Any:
     try:
         # PyDLL keeps the interpreter lock, so a reading never hands the thread's turn away.
-        mallinfo = ctypes.PyDLL(None).mallinfo2
+        return getattr(ctypes.PyDLL(library), name)
     except (OSError, AttributeError, TypeError):
+        return None
+
+
+def _find_mallinfo() -> Any:
+    mallinfo = _find_function(None, "mallinfo2")
+    if mallinfo is None:
         return None
     mallinfo.restype = _MallocInfo
     # With jemalloc or tcmalloc preloaded, glibc's own heap stays all but empty.
@@ -34,6 +64,9 @@ def _find_mallinfo() -> Any:
 
 
 _mallinfo = _find_mallinfo()
+# Each is told the size of its buffer, and fails where that does not fit.
+_ask_windows = sys.platform == "win32" and _find_function("kernel32", "K32GetProcessMemoryInfo")
+_ask_mac = sys.platform == "darwin" and _find_function(None, "proc_pidinfo")
 
 
 def heap() -> tuple[int, int] | None:
@@ -45,15 +78,29 @@ def heap() -> tuple[int, int] | None:
 
 
 def resident() -> int | None:
+    if _ask_windows:
+        return _windows_memory().resident or None
+    if _ask_mac:
+        task, size = _MacTask(), ctypes.sizeof(_MacTask)
+        _ask_mac(os.getpid(), _PROC_PIDTASKINFO, ctypes.c_uint64(0), ctypes.byref(task), size)
+        return task.resident or None
     fields = _read("/proc/self/statm").split()
     return int(fields[1]) * os.sysconf("SC_PAGE_SIZE") if fields else None
 
 
 def resident_peak() -> int | None:
     if sys.platform == "win32":
-        return None
+        return _windows_memory().resident_peak or None
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def _windows_memory() -> _WindowsMemory:
+    """All zeros if the call fails."""
+    memory = _WindowsMemory()
+    if _ask_windows:
+        _ask_windows(_THIS_PROCESS, ctypes.byref(memory), ctypes.sizeof(memory))
+    return memory
 
 
 def private() -> int | None:
@@ -64,6 +111,8 @@ def private() -> int | None:
 
 def descriptors() -> int | None:
     try:
+        if sys.platform == "darwin":
+            return len(os.listdir("/dev/fd"))
         return os.stat("/proc/self/fd").st_size or len(os.listdir("/proc/self/fd"))
     except OSError:
         return None

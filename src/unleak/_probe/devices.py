@@ -18,13 +18,21 @@ def read_all() -> dict[str, DeviceSample]:
         backend: Any = getattr(torch, kind, None)
         if backend is not None and backend.is_initialized():
             for index in range(backend.device_count()):
-                sample = from_statistics(backend.memory_stats_as_nested_dict(index))
+                sample = from_statistics(_statistics(backend, index))
                 if sample.reserved or sample.peak:
                     samples[f"{kind}:{index}"] = sample
     if internals.mps_is_in_use():
         allocated = torch.mps.current_allocated_memory()
         samples["mps:0"] = DeviceSample(allocated, torch.mps.driver_allocated_memory(), allocated)
     return samples
+
+
+def _statistics(backend: Any, index: int) -> Mapping[str, Any]:
+    try:
+        statistics: Mapping[str, Any] = backend.memory_stats_as_nested_dict(index)
+    except RuntimeError:  # A pluggable allocator, such as RMM, keeps none.
+        return {}
+    return statistics
 
 
 def from_statistics(statistics: Mapping[str, Any]) -> DeviceSample:

@@ -7,7 +7,8 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from functools import cache
 from types import CellType, CodeType, FrameType
 from typing import Any
@@ -17,6 +18,7 @@ from .._record.events import Frame
 MISSING: Any = object()
 OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _OPTIMIZED = 1
+_SNAPSHOT_FIELD = 7  # Of `f_locals` in a frame of Python 3.10, counted in pointers.
 _POINTER = ctypes.sizeof(ctypes.c_void_p)
 _LAUNCHERS = {"torch", "pytest", "unittest", "accelerate", "lightning", "deepspeed", "coverage"}
 _LAUNCHERS |= {"pdb", "debugpy", "cProfile", "ipykernel_launcher", "ipykernel", "IPython"}
@@ -27,8 +29,8 @@ _LAUNCHERS |= {"uvicorn", "gunicorn", "flask", "unleak"}
 def is_user_file(filename: str) -> bool:
     if filename.startswith("<"):
         return filename.startswith(("<ipython-input", "<stdin>", "<python-input"))
-    path = os.path.abspath(filename)
-    if path.startswith(OWN_FOLDER) or f"{os.sep}torchinductor_" in path:
+    path = _comparable(filename)
+    if path.startswith(_as_folders(OWN_FOLDER)) or f"{os.sep}torchinductor_" in path:
         return False
     if path.startswith(_main_package()):
         return True
@@ -41,7 +43,7 @@ def _library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["scripts"], site.USER_SITE]
     folders.append(os.path.dirname(getattr(sys.modules.get("torch"), "__file__", None) or ""))
-    return tuple(os.path.abspath(folder) + os.sep for folder in folders if folder)
+    return _as_folders(*folders)
 
 
 @cache
@@ -51,7 +53,16 @@ def _main_package() -> tuple[str, ...]:
     name = options[-1].partition(".")[0] if options[-2:-1] == ["-m"] else ""
     if name in _LAUNCHERS:
         return ()
-    return tuple(folder + os.sep for folder in getattr(sys.modules.get(name), "__path__", ()))
+    return _as_folders(*getattr(sys.modules.get(name), "__path__", ()))
+
+
+def _as_folders(*paths: str | None) -> tuple[str, ...]:
+    return tuple(_comparable(path) + os.sep for path in paths if path)
+
+
+def _comparable(path: str) -> str:
+    """On Windows the standard library is in `Lib` or in `lib`, depending on who is asked."""
+    return os.path.normcase(os.path.abspath(path))
 
 
 def outward(frame: FrameType | None) -> Iterator[FrameType]:
@@ -76,7 +87,7 @@ def local_values(frame: FrameType) -> list[tuple[str, Any]]:
     if not frame.f_code.co_flags & _OPTIMIZED:
         return []
     if _FIRST_SLOT is None:
-        return list(frame.f_locals.items())
+        return list(_public_locals(frame).items())
     names = _slot_names(frame.f_code)
     values = ((name, _read_slot(frame, index, name)) for index, name in enumerate(names))
     return [(name, value) for name, value in values if value is not MISSING]
@@ -86,11 +97,29 @@ def local_value(frame: FrameType, name: str) -> Any:
     if not frame.f_code.co_flags & _OPTIMIZED:
         return MISSING
     if _FIRST_SLOT is None:
-        return frame.f_locals.get(name, MISSING)
+        return _public_locals(frame).get(name, MISSING)
     for index, candidate in enumerate(_slot_names(frame.f_code)):
         if candidate == name and (value := _read_slot(frame, index, name)) is not MISSING:
             return value
     return MISSING
+
+
+def _public_locals(frame: FrameType) -> Mapping[str, Any]:
+    if _threads_run_freely() and frame not in outward(sys._getframe()):
+        return {}
+    return frame.f_locals
+
+
+def tops_of_other_threads() -> dict[int, FrameType]:
+    """The innermost frame of each, by thread."""
+    tops = {} if _threads_run_freely() else sys._current_frames()
+    tops.pop(threading.get_ident(), None)
+    return tops
+
+
+def _threads_run_freely() -> bool:
+    """With no interpreter lock, reading a frame that another thread is running can crash."""
+    return not getattr(sys, "_is_gil_enabled", lambda: True)() and threading.active_count() > 1
 
 
 def cell_value(cell: CellType) -> Any:
@@ -145,6 +174,26 @@ def _find_first_slot(marker: object) -> int | None:
 
 
 _FIRST_SLOT = _find_first_slot(object())
+HOOKS_TAKE_SNAPSHOTS = sys.version_info < (3, 11) and _FIRST_SLOT is not None
+
+
+def drop_snapshot(frame: FrameType) -> None:
+    """Call first in a trace or profile hook.
+
+    Python 3.10 copies the variables to `f_locals` before such a hook, and back after it. The copy
+    keeps deleted variables alive, and copying back undoes what another thread did to a closure.
+    Emptying it would unbind every variable, so it is taken off the frame.
+    """
+    if not HOOKS_TAKE_SNAPSHOTS or not frame.f_code.co_flags & _OPTIMIZED:
+        return
+    field = ctypes.c_void_p.from_address(id(frame) + _SNAPSHOT_FIELD * _POINTER)
+    if field.value is None:
+        return
+    snapshot = ctypes.py_object.from_address(ctypes.addressof(field)).value
+    # The program may hold the same dictionary, from `locals()`, or have added to it, with `exec`.
+    if sys.getrefcount(snapshot) == 3 and snapshot.keys() <= set(_slot_names(frame.f_code)):
+        field.value = None
+        ctypes.pythonapi.Py_DecRef(ctypes.py_object(snapshot))
 
 
 def reraise_without_probe(error: BaseException) -> None:

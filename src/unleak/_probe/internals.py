@@ -1,43 +1,138 @@
-"""Every private torch interface that the probe uses, each with what happens where it is absent."""
+"""Every private torch interface that unleak uses, each with what happens where it is absent.
+
+Without one of `_NEEDED`, importing this module fails, and the probe stays off. The lack of any
+other adds a line to `blind_spots`, which the report repeats.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 import torch
-import torch._guards
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from . import old_torch
 from .frames import OWN_FOLDER, local_value
+
+_NEEDED = (
+    "_C._autograd._get_sequence_nr",
+    "_C._autograd._profiler_enabled",
+    "_C._current_graph_task_id",
+    "_C._are_functorch_transforms_active",
+    "_C._get_tracing_state",
+    "_C._DisableTorchDispatch",
+    "_C.DisableTorchFunction",
+    "compiler.is_dynamo_compiling",
+    "nn.Module._call_impl",
+    "nn.Module._wrapped_call_impl",
+    "Tensor._use_count",
+    "Tensor._version",
+    "utils._python_dispatch.TorchDispatchMode",
+)
+_NEEDED_TO_TRACE = (
+    "_C._len_torch_dispatch_stack",
+    "_C._push_on_torch_dispatch_stack",
+    "_C._pop_torch_dispatch_stack",
+    "_C._get_dispatch_stack_at",
+    "_C._dispatch_tls_is_dispatch_key_included",
+    "_C.DispatchKey.Python",
+)
+blind_spots: list[str] = []
+"""What this version of torch does not let the probe see."""
+
+
+def _find(path: str) -> Any:
+    """`torch.PATH`, or None. It looks past torch's own `__getattr__`, which imports packages."""
+    first, *rest = path.split(".")
+    return functools.reduce(lambda at, name: getattr(at, name, None), rest, vars(torch).get(first))
+
+
+def _unsupported(path: str) -> ImportError:
+    return ImportError(f"unleak cannot watch torch {torch.__version__}, which lacks torch.{path}")
+
+
+def _note_blind_spot(what: str) -> None:
+    blind_spots.append(f"{what}, which torch {torch.__version__} does not show")
+
+
+class _Nowhere:
+    """Takes a tap that has no place in this torch."""
+
+    unread = None
+
+
+def _tap(path: str, reader: str, what: str) -> tuple[Any, str]:
+    """The owner and name of the attribute at `path`, if the function `reader` still reads it."""
+    owner, _, name = path.rpartition(".")
+    code = getattr(_find(reader), "__code__", None)
+    if code is not None and name in code.co_names and _find(owner) is not None:
+        return _find(owner), name
+    _note_blind_spot(what)
+    return _Nowhere, "unread"
+
+
+if _missing := [path for path in _NEEDED if _find(path) is None]:
+    raise _unsupported(_missing[0])
 
 _C: Any = torch._C
 _autograd: Any = torch.autograd
 _Module: Any = torch.nn.Module
-_PYTHON_KEY = _C.DispatchKey.Python
+_Mode: Any = _find("utils._python_dispatch.TorchDispatchMode")
+_eval_frame: Any = _find("_C._dynamo.eval_frame")
+_PYTHON_KEY = _find("_C.DispatchKey.Python")
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 _saved_names: dict[type, list[str]] = {}
 
 # Where steps are tapped: attributes that torch reads once on the way, and one small helper.
-FORWARD_TAP = (_Module, "_compiled_call_impl")
-LOADER_TAP = (torch.utils.data.dataloader._BaseDataLoaderIter, "_profile_name")
-FETCH_TAP = (torch.utils.data._utils.fetch._BaseDatasetFetcher, "auto_collation")
-COMPILED_TAP = (torch._guards.TracingContext, "try_get")
-BACKWARD_TAP = (_autograd, "_tensor_or_tensors_to_tuple")
+FORWARD_TAP = _tap(
+    "nn.Module._compiled_call_impl", "nn.Module._wrapped_call_impl", "calls of modules"
+)
+LOADER_TAP = _tap(
+    "utils.data.dataloader._BaseDataLoaderIter._profile_name",
+    "utils.data.dataloader._BaseDataLoaderIter.__next__",
+    "a loader's batches",
+)
+FETCH_TAP = _tap(
+    "utils.data._utils.fetch._BaseDatasetFetcher.auto_collation",
+    "utils.data._utils.fetch._MapDatasetFetcher.fetch",
+    "the steps of loader workers",
+)
+BACKWARD_TAP = _tap("autograd._tensor_or_tensors_to_tuple", "autograd.backward", "backward passes")
+# The wrapper that torch.compile returns calls the first of these, or in older versions the second.
+# Its code cannot be looked at now: importing it takes 70 MiB.
+_COMPILED_TAPS = ["_guards.TracingContext.try_get"]
+if torch.__version__ < (2, 13):
+    _COMPILED_TAPS.append("_C._functorch.get_dynamic_layer_stack_depth")
+COMPILED_TAPS = [
+    (_find(path.rpartition(".")[0]), path.rpartition(".")[2])
+    for path in _COMPILED_TAPS
+    if _find(path) is not None
+]
+if not COMPILED_TAPS:
+    _note_blind_spot("calls of compiled functions")
+COMPILED_TAP = next(iter(COMPILED_TAPS), (_Nowhere, "unread"))
 CALL_CODE = _Module._call_impl.__code__
 WRAPPED_CALL_CODE = _Module._wrapped_call_impl.__code__
-MODULE_TABLES = ("_modules", "_parameters", "_buffers")
+CHILDREN, PARAMETERS = "_modules", "_parameters"
+MODULE_TABLES = (CHILDREN, PARAMETERS, "_buffers")
+COMPILED_CHILD = "_orig_mod"
+"""Under this name the result of torch.compile keeps the module that it was given."""
 # The sequence number of a parameter's AccumulateGrad node, which belongs to no step.
 AGELESS = (1 << 64) - 1
+# The function that both `backward` and `grad` end in, and the one that `torch.save` writes through.
+ENGINE_ENTRY = (_autograd, "_engine_run_backward")
+SAVE_ENTRY = (torch.serialization, "_open_zipfile_writer")
 
 next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
 is_dynamo_tracing: Callable[[], bool] = torch.compiler.is_dynamo_compiling
 
 
-class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+class Mode(_Mode):  # type: ignore[misc]
     """A dispatch mode that leaves torch.compile and higher-order operators alone."""
 
     supports_higher_order_operators = True
@@ -51,11 +146,28 @@ class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
         return False  # Otherwise the first operator imports torch._dynamo: 70 MiB and 1.5 s.
 
 
-def modes_disturb_compile() -> bool:
-    """Old versions run compiled code eagerly under any mode."""
-    frames = sys.modules.get("torch._dynamo.eval_frame")
-    old = not hasattr(TorchDispatchMode, "ignore_compile_internals")
-    return old and bool(getattr(frames, "cached_backends", None))
+def _let_modes_into_higher_order_operators() -> bool:
+    operators = _find("_ops.HigherOrderOperator")
+    names = getattr(_find("_ops.HigherOrderOperator.dispatch.__code__"), "co_names", ())
+    if hasattr(_Mode, "supports_higher_order_operators"):
+        return True
+    if _RULES.name in names:
+        setattr(operators, _RULES.name, _RULES)
+    return _RULES.name in names
+
+
+_RULES = old_torch.RulesForModes("python_key_table")
+CAN_TRACE = (
+    all(_find(path) is not None for path in _NEEDED_TO_TRACE)
+    and _let_modes_into_higher_order_operators()
+)
+if not CAN_TRACE:
+    _note_blind_spot("the peak, and the lines that make tensors or cut gradients")
+
+
+def kernel_of(function: Any) -> Any:
+    """An operator without its Python wrapper, whose frame would show in tracebacks."""
+    return getattr(function, "_op", function)
 
 
 def mode_count() -> int:
@@ -64,6 +176,7 @@ def mode_count() -> int:
 
 def push_mode(mode: Mode) -> None:
     # Not `with mode`, which sets global flags that the program's own modes save and restore.
+    _RULES.modes.add(type(mode))
     _C._push_on_torch_dispatch_stack(mode)
 
 
@@ -108,12 +221,14 @@ def compiled_graph_count() -> int:
 
 def hide_from_compiler(function: Any) -> None:
     """Keep torch.compile from compiling `function`, or what it calls, when run between graphs."""
-    frames = _C._dynamo.eval_frame
-    if hasattr(frames, "set_code_exec_strategy"):
-        skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    elif hasattr(frames, "skip_code"):
-        frames.skip_code(function.__code__)
+    if hasattr(_eval_frame, "set_code_exec_strategy"):
+        skip = _eval_frame._FrameAction.SKIP
+        strategy = _eval_frame._FrameExecStrategy(skip, skip)
+        _eval_frame.set_code_exec_strategy(function.__code__, strategy)
+    elif hasattr(_eval_frame, "skip_code_recursive_flag"):
+        old_torch.skip_with_callees(_eval_frame, function.__code__)
+    else:
+        raise _unsupported("_C._dynamo.eval_frame.set_code_exec_strategy")
 
 
 def no_overrides() -> contextlib.AbstractContextManager[None]:
@@ -149,9 +264,17 @@ def size_of_forward_input() -> int:
         return next((each.numel() for each in values if type(each) is torch.Tensor), 0)
 
 
-def compiled_function(frame: FrameType) -> Any:
-    """What `frame` runs, if it is the wrapper that `torch.compile` returns. Otherwise None."""
-    return local_value(frame, "fn") if frame.f_code.co_name == "compile_wrapper" else None
+def compiled_function(frame: FrameType, tap: str = "try_get") -> Any:
+    """What `frame` runs, if it is the wrapper that `torch.compile` returns. Otherwise None.
+
+    A wrapper that passes both taps answers to the first only.
+    """
+    code = frame.f_code
+    if code.co_name not in ("compile_wrapper", "_fn"):
+        return None
+    first = next((name for _, name in COMPILED_TAPS if name in code.co_names), None)
+    is_torchs = frame.f_globals.get("__name__") == "torch._dynamo.eval_frame"
+    return local_value(frame, "fn") if is_torchs and tap == first else None
 
 
 def batches_yielded(iterator: object) -> int:
@@ -177,6 +300,16 @@ def _inner_names(tensor: Any) -> list[str]:
     if type(tensor).__module__.startswith("torch") and hasattr(type(tensor), "__tensor_flatten__"):
         return list(tensor.__tensor_flatten__()[0])
     return []
+
+
+def local_part(tensor: Any) -> Any:
+    """This process's shard of a distributed tensor. Any other tensor is whole."""
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def is_stand_in(tensor: object) -> bool:
+    """Whether it is one of the tensors without data that a compiler traces with."""
+    return type(tensor).__module__.startswith("torch._subclasses")
 
 
 def is_held_natively(tensor: Any) -> bool:
@@ -208,25 +341,29 @@ def saved_values(node: Any) -> list[Any]:
     if kind not in _saved_names:
         _saved_names[kind] = [name for name in dir(kind) if name.startswith("_raw_saved_")]
     values: list[Any] = []
-    for name in _saved_names[kind]:
+    for name in _saved_names[kind] if _read_saved else ():
         try:
             raw = getattr(node, name)
-            if CAN_PEEK_AT_SAVED:
-                values.extend(each.data for each in (raw if type(raw) is tuple else (raw,)))
-            else:
-                values.extend(_unpacked(node, name.removeprefix("_raw")))
+            values.extend(map(_read_saved, raw if type(raw) is tuple else (raw,)))
         except RuntimeError:
             values.append(None)
     return values
 
 
-def _unpacked(node: Any, name: str) -> tuple[Any, ...]:
-    """Raises for a freed or modified tensor, so those go uncounted."""
-    value = getattr(node, "saved_tensors" if name == "_saved_tensors" else name)
-    return value if type(value) is tuple else (value,)
+def _saved_tensor_reader() -> Any:
+    """A function that gives a saved value without unpacking it, or None."""
+    if _find("_C._autograd.SavedTensor.data") is not None:
+        return operator.attrgetter("data")
+    if torch.__version__ < (2, 13):
+        with contextlib.suppress(AttributeError, RuntimeError):
+            with unobserved(), torch.inference_mode(False), torch.enable_grad():
+                return old_torch.saved_tensor_reader()
+    return None
 
 
-CAN_PEEK_AT_SAVED = hasattr(_C._autograd.SavedTensor, "data")
+_read_saved = _saved_tensor_reader()
+if _read_saved is None:
+    _note_blind_spot("the tensors that a graph has saved for backward")
 
 
 def autocast_caches() -> bool:
@@ -234,18 +371,18 @@ def autocast_caches() -> bool:
     return enabled and torch.is_autocast_cache_enabled()
 
 
-def describe_operator(operator: Any) -> tuple[str, bool, bool]:
+def describe_operator(function: Any) -> tuple[str, bool, bool]:
     """Its name, whether it writes to its first argument, and whether it returns a view."""
-    schema = getattr(operator, "_schema", None)
+    schema = getattr(function, "_schema", None)
     if schema is None:
         return "", False, False
     alias = schema.arguments[0].alias_info if schema.arguments else None
-    return schema.name.partition("::")[2], bool(alias and alias.is_write), bool(operator.is_view)
+    return schema.name.partition("::")[2], bool(alias and alias.is_write), bool(function.is_view)
 
 
 def mps_is_in_use() -> bool:
     """MPS has no `is_initialized`, so a tensor on it is the only safe sign."""
-    return "mps" in seen_device_types
+    return "mps" in seen_device_types and not getattr(torch.mps, "_is_in_bad_fork", bool)()
 
 
 seen_device_types: set[str] = set()

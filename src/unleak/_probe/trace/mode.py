@@ -13,13 +13,13 @@ from typing import Any
 import torch
 
 from .. import internals
-from ..frames import OWN_FOLDER, reraise_without_probe
+from ..frames import OWN_FOLDER, drop_snapshot, reraise_without_probe
 from . import numerics
 
 Observer = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
 
 
-class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
+class _Relay(internals.Mode):
     """Runs each operator unchanged, and then shows it to each observer: watches may nest."""
 
     observers: tuple[Observer, ...] = ()
@@ -30,7 +30,7 @@ class _Relay(internals.Mode):  # type: ignore[no-untyped-call]
     ) -> Any:
         try:
             with internals.no_overrides():
-                result = getattr(func, "_op", func)(*args, **(kwargs or {}))
+                result = internals.kernel_of(func)(*args, **(kwargs or {}))
                 if getattr(func, "__name__", None) in numerics.DECOMPOSITIONS:
                     result = numerics.with_plain_values(func, args, result, sys._getframe(1))
                 for observer in self.observers:
@@ -58,6 +58,8 @@ steady: list[Observer] = []
 
 def attach(observer: Observer) -> bool:
     """Trace this thread's operators. False while that would disturb the program."""
+    if not internals.CAN_TRACE:
+        return False
     relay = _here.relay
     observers = relay.observers if relay is not None else ()
     if observer not in observers:
@@ -67,9 +69,7 @@ def attach(observer: Observer) -> bool:
         return True
     if not detach() or internals.mode_count() or internals.is_profiling():
         return False
-    if internals.modes_disturb_compile():
-        return False
-    relay = _here.relay = _Relay()  # type: ignore[no-untyped-call]
+    relay = _here.relay = _Relay()
     _relays.add(relay)
     relay.observers, relay.pushed_in_inference = observers, torch.is_inference_mode_enabled()
     _WARNINGS.install()
@@ -118,6 +118,7 @@ def detach() -> bool:
 
 def _tidy_at_next_call(frame: FrameType, event: str, argument: object) -> None:
     """A mode cannot take itself off, and the program may never reach another tap."""
+    drop_snapshot(frame)
     if not frame.f_code.co_filename.startswith(OWN_FOLDER):
         sys.setprofile(None)
         tidy()
