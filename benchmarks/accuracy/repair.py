@@ -1,0 +1,130 @@
+"""Runs the search of `unleak fix` on each faulty program, and checks its edits without unleak.
+
+python -m benchmarks.accuracy.repair --seeds 0:20
+"""
+
+import argparse
+import difflib
+import os
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unleak._repair import summary
+from unleak._repair.search import Search
+from unleak._repair.trial import Launched, Runner
+
+from .confirm import doubt, measure
+from .generate import generate, seeds
+from .server import Server
+
+WRONG = ("changed result", "still grows")
+
+
+@dataclass
+class Result:
+    program: object
+    verdict: str
+    """`repaired`, `left alone`, or one of `WRONG`."""
+    runs: int
+    story: list[str]
+    """The diff, the rejected edits and the conclusion."""
+
+    @property
+    def as_expected(self):
+        return self.verdict == "repaired" or (
+            self.verdict == "left alone" and not self.program.curable
+        )
+
+
+def repair(server, seed, folder):
+    program = generate(seed)
+    outcome = _search(server, program, Path(folder, "faulty"))
+    story = [*summary.diff(outcome), *map(" ".join, summary.rejections(outcome))]
+    if not outcome.proven:
+        story.append(summary.without_repair(outcome)[1])
+        return Result(program, "left alone", outcome.runs, story)
+    edited = _with_texts(program, {source.name: text for source, text in outcome.texts.items()})
+    before = measure(server, program, Path(folder, "before"))
+    after = measure(server, edited, Path(folder, "after"))
+    wanted = before.ran
+    if not program.cure_keeps_output:  # The cure is truncation, so the twin shows the result.
+        wanted = measure(server, generate(seed, faulty=False), Path(folder, "twin")).ran
+    if (after.ran.status, after.ran.stdout) != (0, wanted.stdout):
+        return Result(program, "changed result", outcome.runs, story)
+    if reason := doubt(program, before, after):
+        return Result(program, "still grows", outcome.runs, [*story, reason])
+    return Result(program, "repaired", outcome.runs, story)
+
+
+def _search(server, program, folder):
+    """What `unleak fix --yes train.py` does, but each run is a fork of the server."""
+
+    def launch(record, env, stdin, stdout, stderr):
+        ran, report = server.watched(folder, trial=record.parent)
+        stdout.write(ran.stdout.encode())
+        stderr.write(ran.stderr.encode())
+        return Launched(report, ran.status, None)
+
+    program.write(folder)
+    home = Path.cwd()
+    os.chdir(folder)
+    try:
+        run = Runner(["train.py"], launch)
+        return Search(run({}), run, lambda purpose, written: None).finish()
+    finally:
+        os.chdir(home)
+
+
+def _with_texts(program, texts):
+    """The program with these files, and with its step's line found again."""
+    files = program.files | texts
+    name, number = program.step_line
+    old, new = (
+        [line.strip() for line in each[name].splitlines()] for each in (program.files, files)
+    )
+    for _, start, end, moved, _ in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if start < number <= end:
+            return replace(program, files=files, step_line=(name, moved + number - start))
+    raise AssertionError("every old line is in one block")
+
+
+def print_totals(results):
+    curable = [each for each in results if each.program.curable]
+    cured = [each for each in curable if each.verdict == "repaired"]
+    drawn, right = (Counter(r.program.traits["fault"] for r in some) for some in (curable, cured))
+    verdicts = Counter(each.verdict for each in results)
+    runs = sorted(Counter(each.runs for each in cured).items())
+    print()
+    for fault, count in drawn.most_common():
+        print(f"  {fault:24}{right[fault]:4} of {count}")
+    print(f"faulty programs                  {len(results)}")
+    print(f"with a mechanical cure, repaired {len(cured)} of {len(curable)}")
+    print(f"without one, repaired            {verdicts['repaired'] - len(cured)}")
+    print(f"repairs that changed a result    {verdicts['changed result']}")
+    print(f"repairs that still grow          {verdicts['still grows']}")
+    print(f"runs for a repair                {', '.join(f'{n} in {count}' for n, count in runs)}")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.accuracy.repair", description=__doc__)
+    parser.add_argument("--seeds", type=seeds, nargs="+", required=True, metavar="FIRST[:END]")
+    parser.add_argument("--verbose", action="store_true", help="show every diff")
+    options = parser.parse_args()
+    results = []
+    with Server() as server:
+        for seed in (seed for span in options.seeds for seed in span):
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(result := repair(server, seed, folder))
+            if options.verbose or not result.as_expected:
+                traits = ", ".join(result.program.traits.values())
+                heading = f"{seed} {result.verdict} after {result.runs} runs: {traits}"
+                print(heading, *result.story, sep="\n    ", flush=True)
+    print_totals(results)
+    return int(any(result.verdict in WRONG for result in results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

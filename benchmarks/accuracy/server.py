@@ -1,0 +1,96 @@
+"""Runs programs in forks of one process that has imported torch, to pay for that only once."""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from unleak._diagnose import diagnose
+from unleak._record.control import SETTINGS_VARIABLE, Settings
+from unleak._record.job_events import Job, JobEnd
+from unleak._record.reader import Log, RunReader
+
+# Under this file name the server's frames do not pass for the program's own.
+_START = """
+import sys
+exec(compile(open(sys.argv[1]).read() + "_serve()", "<server>", "exec"), {"__name__": "server"})
+"""
+
+
+@dataclass
+class Ran:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Server:
+    def __enter__(self):
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "OMP_NUM_THREADS": "1", "UNLEAK_DEBUG": "1"},
+        )
+        return self
+
+    def __exit__(self, *error):
+        self._process.communicate()
+
+    def plain(self, folder):
+        """Run `folder`/train.py without unleak."""
+        return self._run(Path(folder).resolve(), None)
+
+    def watched(self, folder):
+        """Run it under the probe. Gives the run and the report."""
+        folder = Path(folder).resolve()
+        record = folder / "record"
+        record.mkdir()
+        ran = self._run(folder, Settings(str(record)).to_text())
+        run = RunReader(record).read()
+        job = Job(["train.py"], str(folder), "", 0, 0.0, "", memory_bytes=16 << 30)
+        run.jobs.append(Log([job, JobEnd(1.0, exit_code=ran.status)]))
+        return ran, diagnose(run)
+
+    def _run(self, folder, settings):
+        print(json.dumps([str(folder), settings]), file=self._process.stdin, flush=True)
+        status = int(self._process.stdout.readline())
+        return Ran(status, *((folder / name).read_text() for name in ("stdout", "stderr")))
+
+
+def _serve():
+    import numpy  # noqa: F401
+    import torch._dynamo  # noqa: F401 (every optimizer imports it)
+
+    from unleak._probe import arming
+
+    for line in sys.stdin:
+        if not (pid := os.fork()):
+            _be_the_program(*json.loads(line), arming.arm)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+
+
+def _be_the_program(folder, settings, arm):
+    os.chdir(folder)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
+    sys.path[0], sys.argv, status = folder, ["train.py"], 0
+    atexit._clear()
+    if settings:
+        os.environ[SETTINGS_VARIABLE] = settings
+        arm()
+    main = sys.modules["__main__"] = type(sys)("__main__")
+    main.__file__ = os.path.join(folder, "train.py")
+    try:
+        exec(compile(Path("train.py").read_bytes(), main.__file__, "exec"), vars(main))
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(status)
