@@ -7,13 +7,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from .generate import seeds
 from .score import score
 from .server import Server
-
-
-def seeds(text):
-    first, _, end = text.partition(":")
-    return range(int(first), int(end) if end else int(first) + 1)
 
 
 def main():

@@ -54,6 +54,12 @@ class Program:
             Path(folder, name).write_text(source)
 
 
+def seeds(text):
+    """`FIRST:END` or one seed, from a command line."""
+    first, _, end = text.partition(":")
+    return range(int(first), int(end) if end else int(first) + 1)
+
+
 def generate(seed, faulty=True):
     """The program of this seed, or its healthy twin."""
     draw = Draw(seed, faulty)

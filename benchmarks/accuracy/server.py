@@ -1,6 +1,7 @@
 """Runs programs in forks of one process that has imported torch, to pay for that only once."""
 
 import atexit
+import io
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ from unleak._diagnose import diagnose
 from unleak._record.control import SETTINGS_VARIABLE, Settings
 from unleak._record.job_events import Job, JobEnd
 from unleak._record.reader import Log, RunReader
+from unleak._repair.harness import start as harness
 
 # Under this file name the server's frames do not pass for the program's own.
 _START = """
@@ -46,19 +48,19 @@ class Server:
         """Run `folder`/train.py without unleak."""
         return self._run(Path(folder).resolve(), None)
 
-    def watched(self, folder):
-        """Run it under the probe. Gives the run and the report."""
+    def watched(self, folder, trial=None):
+        """Run it under the probe, and as a trial of `unleak fix` if given that trial's folder."""
         folder = Path(folder).resolve()
-        record = folder / "record"
-        record.mkdir()
-        ran = self._run(folder, Settings(str(record)).to_text())
+        record = (trial or folder) / "record"
+        record.mkdir(exist_ok=True)
+        ran = self._run(folder, Settings(str(record)).to_text(), trial and str(trial))
         run = RunReader(record).read()
         job = Job(["train.py"], str(folder), "", 0, 0.0, "", memory_bytes=16 << 30)
         run.jobs.append(Log([job, JobEnd(1.0, exit_code=ran.status)]))
         return ran, diagnose(run)
 
-    def _run(self, folder, settings):
-        print(json.dumps([str(folder), settings]), file=self._process.stdin, flush=True)
+    def _run(self, folder, settings, trial=None):
+        print(json.dumps([str(folder), settings, trial]), file=self._process.stdin, flush=True)
         status = int(self._process.stdout.readline())
         return Ran(status, *((folder / name).read_text() for name in ("stdout", "stderr")))
 
@@ -75,19 +77,21 @@ def _serve():
         print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 
 
-def _be_the_program(folder, settings, arm):
+def _be_the_program(folder, settings, trial, arm):
     os.chdir(folder)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
     sys.path[0], sys.argv, status = folder, ["train.py"], 0
     atexit._clear()
+    if trial:
+        harness.start(trial)
     if settings:
         os.environ[SETTINGS_VARIABLE] = settings
         arm()
     main = sys.modules["__main__"] = type(sys)("__main__")
     main.__file__ = os.path.join(folder, "train.py")
     try:
-        exec(compile(Path("train.py").read_bytes(), main.__file__, "exec"), vars(main))
+        exec(compile(io.open_code(main.__file__).read(), main.__file__, "exec"), vars(main))
     except Exception:
         traceback.print_exc()
         status = 1
