@@ -115,7 +115,6 @@ COMPILED_TAPS = [
 ]
 if not COMPILED_TAPS:
     _note_blind_spot("calls of compiled functions")
-COMPILED_TAP = next(iter(COMPILED_TAPS), (_Nowhere, "unread"))
 CALL_CODE = _Module._call_impl.__code__
 WRAPPED_CALL_CODE = _Module._wrapped_call_impl.__code__
 CHILDREN, PARAMETERS = "_modules", "_parameters"

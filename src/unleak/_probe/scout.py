@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from . import internals, loops, taps
+from . import frames, internals, loops, taps
 from .frames import is_user_file, local_value, outward, reraise_without_probe
 
 _TRAINING = {"backward", "grad", "DataLoader", "optim", "fit", "from_pretrained", "setprofile"}
@@ -44,6 +44,8 @@ class Scout:
         taps.stop_listening(self.on_tap)
 
     def on_profile(self, frame: FrameType, event: str, function: Any) -> None:
+        if frames.HOOKS_TAKE_SNAPSHOTS:
+            frames.drop_snapshot(frame)
         self._events += 1
         if self._events % _FREE_EVENTS == 0:
             if self._events > _EVENTS_A_SECOND * (time.monotonic() - self._started):
@@ -76,10 +78,10 @@ internals.hide_from_compiler(Scout.on_profile)
 
 def start_if_needed() -> None:
     """Call while the script is importing torch."""
-    frames = [each for each in outward(sys._getframe()) if is_user_file(each.f_code.co_filename)]
-    names = set(_names(frames[-1].f_code)) if frames else _TRAINING
+    own = [each for each in outward(sys._getframe()) if is_user_file(each.f_code.co_filename)]
+    names = set(_names(own[-1].f_code)) if own else _TRAINING
     if sys.getprofile() is None and not names & _TRAINING:
-        scout = Scout(within_modules=len(frames) > 1 or bool(names & _MODULES))
+        scout = Scout(within_modules=len(own) > 1 or bool(names & _MODULES))
         taps.listen(scout.on_tap)
         sys.setprofile(scout.on_profile)
 

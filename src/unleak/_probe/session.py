@@ -206,6 +206,8 @@ class Session:
             role = _role()
             self.investigation.sampler.in_worker = role.worker is not None
             self.journal.write(role)
+            for what in internals.blind_spots:
+                self.journal.write(events.Blind(what))
         for each in self.clock.sites[self._sites_written :]:
             event = events.Site(each.id, each.kind, each.user_stack)
             event.evaluates = each is site and state_of(subject).get("training") is False

@@ -107,14 +107,18 @@ class _AttributeTap:
 class _CompiledTap:
     """A compiled function calls no module, so its own call stands for the forward call."""
 
-    def __init__(self, original: object) -> None:
-        self._original = original
+    def __init__(self, original: Callable[[], object], name: str) -> None:
+        self._original, self._name = original, name
 
-    def __get__(self, instance: object, owner: object = None) -> object:
+    def __call__(self) -> object:
+        """As an attribute of a module, it is called and not bound."""
+        return self.__get__(None, depth=2)()
+
+    def __get__(self, instance: object, owner: object = None, depth: int = 1) -> Any:
         if not is_dynamo_tracing():
-            wrapper = sys._getframe(1)
+            wrapper = sys._getframe(depth)
             try:
-                if callable(function := internals.compiled_function(wrapper)):
+                if callable(function := internals.compiled_function(wrapper, self._name)):
                     _announce_if_outermost(wrapper.f_back, function)
             except BaseException as error:
                 reraise_without_probe(error)
@@ -157,6 +161,7 @@ def _after_optimizer_step(optimizer: object, args: object, kwargs: object) -> No
 def _install() -> None:
     for function in (_ForwardTap.__get__, _DetachTap.__get__, _after_optimizer_step, announce):
         internals.hide_from_compiler(function)
+    internals.hide_from_compiler(_CompiledTap.__call__)
     internals.hide_from_compiler(_CompiledTap.__get__)
     _replace(*internals.FORWARD_TAP, _ForwardTap())
     _replace(*internals.LOADER_TAP, _AttributeTap(internals.LOADER_TAP[1], "__next__", "loader"))
@@ -165,7 +170,8 @@ def _install() -> None:
     _replace(
         torch.inference_mode, "__enter__", _before("inference", torch.inference_mode.__enter__)
     )
-    _replace(*internals.COMPILED_TAP, _CompiledTap(getattr(*internals.COMPILED_TAP)))
+    for owner, name in internals.COMPILED_TAPS:
+        _replace(owner, name, _CompiledTap(getattr(owner, name), name))
     _replace(torch.nn.Parameter, "detach_", _DetachTap())
     # Not the public removal: it changes the dictionary of hooks that torch may be iterating.
     handle = register_optimizer_step_post_hook(_after_optimizer_step)

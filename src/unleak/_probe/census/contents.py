@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._record.holder_events import Kept, Link
 from ..._record.paths import expression
+from .. import internals
 from ..trace.ledger import NOWHERE, Ledger
 from . import payloads
 from .payloads import Block
@@ -77,11 +78,11 @@ def _explain_sizes(kinds: list[Kept], tree: Tree) -> None:
 
 def _parameters(module: Any, seen: set[int]) -> Iterator[int]:
     state = state_of(module)
-    for parameter in state.get("_parameters", {}).values():
+    for parameter in state.get(internals.PARAMETERS, {}).values():
         if parameter is not None and id(parameter) not in seen:
             seen.add(id(parameter))
             yield parameter.numel()
-    for child in state.get("_modules", {}).values():
+    for child in state.get(internals.CHILDREN, {}).values():
         if id(child) not in seen:
             seen.add(id(child))
             yield from _parameters(child, seen)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +13,16 @@ from typing import Any
 
 from ..._record.events import Frame
 from ..._record.holder_events import Link
-from ..frames import MISSING, OWN_FOLDER, is_user_file, local_value, local_values, outward, place
+from ..frames import (
+    MISSING,
+    OWN_FOLDER,
+    is_user_file,
+    local_value,
+    local_values,
+    outward,
+    place,
+    tops_of_other_threads,
+)
 from . import hosts
 from .references import Reference, Step, follow, is_user_module, kind_of, state_of
 
@@ -151,7 +159,5 @@ def _prompt_roots() -> Iterator[Root]:
 
 
 def _other_threads_frames() -> Iterator[FrameType]:
-    tops = sys._current_frames()
-    del tops[threading.get_ident()]
-    for _, top in sorted(tops.items())[:_MOST_THREADS]:
+    for _, top in sorted(tops_of_other_threads().items())[:_MOST_THREADS]:
         yield from reversed(list(outward(top)))

@@ -9,6 +9,7 @@ from typing import Any
 from .. import internals
 from ..census.references import kind_of, state_of
 from ..frames import is_user_file, local_value, local_values, outward, user_stack
+from ..internals import COMPILED_CHILD
 from .ledger import Origin
 
 _MOST_ORIGINS = 20_000
@@ -36,11 +37,11 @@ class Names:
             module, name = pending.pop()
             self._by_id[id(module)] = name
             state = state_of(module)
-            for key, parameter in state.get("_parameters", {}).items():
+            for key, parameter in state.get(internals.PARAMETERS, {}).items():
                 self._by_id.setdefault(id(parameter), _joined(name, key))
-            for key, child in state.get("_modules", {}).items():
+            for key, child in state.get(internals.CHILDREN, {}).items():
                 if child is not None and id(child) not in self._by_id:
-                    pending.append((child, name if key == "_orig_mod" else _joined(name, key)))
+                    pending.append((child, name if key == COMPILED_CHILD else _joined(name, key)))
 
 
 def _joined(name: str, key: str) -> str:
@@ -65,8 +66,8 @@ def variable_name(target: object, frame: FrameType) -> str | None:
 def _members(value: object) -> Iterator[tuple[str, object]]:
     kind, state = kind_of(value), state_of(value)
     if kind.is_module or kind.is_user:
-        for key, child in list(state.get("_modules", state).items()):
-            yield ("" if key == "_orig_mod" else _joined("", str(key))), child
+        for key, child in list(state.get(internals.CHILDREN, state).items()):
+            yield ("" if key == COMPILED_CHILD else _joined("", str(key))), child
 
 
 class Origins:
