@@ -142,6 +142,8 @@ class Trend:
     gone: bool = False
     extends_itself: bool = False
     """A tensor was traced being built from its own earlier value."""
+    added_bytes: int = 0
+    """The storage that a container's new entries have brought since `since_step`, from samples."""
 
 
 @dataclass
