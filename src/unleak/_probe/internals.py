@@ -56,8 +56,12 @@ def _unsupported(path: str) -> ImportError:
     return ImportError(f"unleak cannot watch torch {torch.__version__}, which lacks torch.{path}")
 
 
+def _unshown(what: str) -> str:
+    return f"{what}, which torch {torch.__version__} does not show"
+
+
 def _note_blind_spot(what: str) -> None:
-    blind_spots.append(f"{what}, which torch {torch.__version__} does not show")
+    blind_spots.append(_unshown(what))
 
 
 class _Nowhere:
@@ -161,7 +165,16 @@ CAN_TRACE = (
     and _let_modes_into_higher_order_operators()
 )
 if not CAN_TRACE:
-    _note_blind_spot("the peak, and the lines that make tensors or cut gradients")
+    _note_blind_spot("the peak and the lines that make tensors")
+# Older versions compile with the modes off, check the result with them on, and so compile again.
+MODES_DISTURB_COMPILE = not _find(
+    "_C._dynamo.guards.set_is_in_mode_without_ignore_compile_internals"
+)
+HIDDEN_BY_COMPILE = _unshown("the peak and the lines that make tensors beside torch.compile")
+
+
+def may_trace() -> bool:
+    return CAN_TRACE and not (MODES_DISTURB_COMPILE and compiled_graph_count())
 
 
 def kernel_of(function: Any) -> Any:
@@ -354,9 +367,9 @@ def _saved_tensor_reader() -> Any:
     if _find("_C._autograd.SavedTensor.data") is not None:
         return operator.attrgetter("data")
     if torch.__version__ < (2, 13):
-        with contextlib.suppress(AttributeError, RuntimeError):
-            with unobserved(), torch.inference_mode(False), torch.enable_grad():
-                return old_torch.saved_tensor_reader()
+        failing = contextlib.suppress(AttributeError, RuntimeError)
+        with failing, unobserved(), torch.inference_mode(False), torch.enable_grad():
+            return old_torch.saved_tensor_reader()
     return None
 
 

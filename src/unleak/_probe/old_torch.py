@@ -56,7 +56,7 @@ def skip_with_callees(frames: Any, code: CodeType) -> None:
     closure = tuple(CellType(None) for _ in code.co_freevars)
     powerless = FunctionType(code, {"__builtins__": {}}, closure=closure)
     earlier = frames.set_eval_frame(lambda *_: frames.skip_code_recursive_flag)
-    try:  # noqa: SIM105  (The methods of `suppress` would be skipped too.)
+    try:  # Not `suppress`, whose methods would be skipped too.
         powerless(*[None] * code.co_argcount)
     except Exception:
         pass

@@ -58,7 +58,7 @@ steady: list[Observer] = []
 
 def attach(observer: Observer) -> bool:
     """Trace this thread's operators. False while that would disturb the program."""
-    if not internals.CAN_TRACE:
+    if not internals.may_trace():
         return False
     relay = _here.relay
     observers = relay.observers if relay is not None else ()
