@@ -3,8 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from unleak._explain.lesson import load
-from unleak._report.codes import CODES
+from unleak._explain.lesson import TOPICS, lessons
 
 FOLDER = Path(__file__).parent
 NOTICE = "<!-- Written by docs/codes/generate.py from src/unleak/_explain/lessons. -->"
@@ -29,8 +28,16 @@ def page(lesson):
     ]
 
 
+def section(topic):
+    rows = [
+        f"| [`{code}`]({code}.md) | {lesson.meaning} |"
+        for code, lesson in lessons().items()
+        if lesson.topic == topic
+    ]
+    return "\n".join([f"## {topic}", "", "| Code | Meaning |", "|---|---|", *rows])
+
+
 def index():
-    rows = [f"| [`{code}`]({code}.md) | {meaning} |" for code, meaning in CODES.items()]
     return [
         "# Finding codes",
         prose(
@@ -43,13 +50,14 @@ def index():
             "The tests run every program and its cure under unleak. Those that need a CUDA GPU "
             "are skipped where there is none, and have not yet been run on one."
         ),
-        "\n".join(["| Code | Meaning |", "|---|---|", *rows]),
+        *map(section, TOPICS),
     ]
 
 
 def pages():
     """The text of each file, by name."""
-    blocks = {"README.md": index(), **{f"{code}.md": page(load(code)) for code in CODES}}
+    blocks = {f"{code}.md": page(lesson) for code, lesson in lessons().items()}
+    blocks["README.md"] = index()
     return {name: "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in blocks.items()}
 
 

@@ -24,6 +24,18 @@ model, kept = torch.nn.Linear(2, 2), []
 for step in range(100):
     kept.append(model(torch.randn(2)))
 """
+TRAINED = """
+import torch
+from torch.autograd import Variable
+model = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(model.parameters())
+kept, total, table = [], 0, torch.zeros(100)
+for step in range(100):
+    out = model(torch.randn(2))
+    policy = torch.distributions.Categorical(logits=out)
+    {}
+    out.sum().backward()
+"""
 
 
 @pytest.mark.parametrize(
@@ -33,10 +45,17 @@ for step in range(100):
         (TRAIN.format(layer="LSTM"), "state = tuple(t.detach() for t in state)."),
         (BY_HAND, "w = w.detach().requires_grad_()"),
         (PREDICT, "Put `with torch.no_grad():` around the loop at line 3"),
+        (TRAINED.format("total += out.loss"), "Use out.loss.detach() here"),
+        (TRAINED.format("table[step] = out[0]"), "Use out[0].detach() here"),
+        (TRAINED.format("kept.append(policy.entropy())"), "Store policy.entropy().detach()"),
+        (
+            TRAINED.format("out = Variable(out.data, requires_grad=True)"),
+            "in place of Variable(out.data, requires_grad=True).",
+        ),
     ],
-    ids=["GRU", "LSTM", "update by hand", "prediction"],
+    ids=["GRU", "LSTM", "update by hand", "prediction", "field", "table", "policy", "re-wrap"],
 )
 def test_the_fix_suits_the_value(project, program, advice):
     write(project, program)
-    (finding,) = check(["."]).findings
+    (finding,) = (each for each in check(["."]).findings if each.severity != "note")
     assert advice in finding.fix.summary

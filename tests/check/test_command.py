@@ -90,7 +90,7 @@ def test_the_confirming_command_names_the_script_not_its_helper(project):
 
 def test_sarif_of_a_measured_report():
     findings = [
-        Finding("stored-graph", "error", "a[0](b) grows", "my é.py", 3, bytes_per_step=2048,
+        Finding("stored-graph", "error", "a[0](b){0} grows", "my é.py", 3, bytes_per_step=2048,
                 also=[Holder("other", Place("/lib/b.py", 9))]),
         Finding("killed", "error", "killed"),
     ]  # fmt: skip
@@ -98,7 +98,7 @@ def test_sarif_of_a_measured_report():
     rules = run["tool"]["driver"]["rules"]
     stored, killed = run["results"]
     assert [rules[r["ruleIndex"]]["id"] for r in run["results"]] == ["stored-graph", "killed"]
-    assert stored["message"]["text"] == "a[0\\](b) grows.\nIt grows by 2 KiB a step."
+    assert stored["message"]["text"] == "a[0\\](b){{0}} grows.\nIt grows by 2 KiB a step."
     places = stored["locations"] + stored["relatedLocations"]
     uris = [place["physicalLocation"]["artifactLocation"]["uri"] for place in places]
     assert uris == ["my%20%C3%A9.py", "file:///lib/b.py"]

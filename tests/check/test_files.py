@@ -3,12 +3,12 @@
 import pytest
 from support import write
 
-from unleak._check.files import Listing
+from unleak._check.files import SourceFiles
 from unleak._record.errors import UnleakError
 
 
 def listed(project, *paths):
-    return sorted(path.relative_to(project).as_posix() for path in Listing(paths).files)
+    return sorted(path.relative_to(project).as_posix() for path in SourceFiles(paths).files)
 
 
 def touch(project, *names):
@@ -46,4 +46,4 @@ def test_exclude_also_covers_files_that_a_commit_hook_names(project):
 
 def test_a_missing_path_is_refused(project):
     with pytest.raises(UnleakError, match="cannot check nowhere: no such file or folder"):
-        Listing(["nowhere"])
+        SourceFiles(["nowhere"])

@@ -51,6 +51,11 @@ def test_the_verdict_follows_what_is_left(project):
     assert (other.verdict, other.reason) == ("leak", "total grows (1 finding silenced).")
 
 
+def test_one_step_that_needs_too_much_is_not_the_leak_that_is_left(project):
+    report = report_on(project, "a += loss  # unleak: ignore\n", error(), error("long-loop", 2))
+    assert apply(report).verdict == "no-leak"
+
+
 def test_settings_are_found_above_and_cover_findings_with_no_file(project):
     settings = '[tool.unleak]\r\nignore = ["carried-graph", "copy-on-write"]\r\n'
     (project / "pyproject.toml").write_bytes(settings.encode("utf-8-sig"))

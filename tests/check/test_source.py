@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import textwrap
 
 import pytest
 from check_samples import LEAK, LEAK_LINE, notebook
@@ -26,6 +27,19 @@ def test_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, newline)
 
 def test_code_pasted_from_a_web_page_is_read(project):
     (project / "a.py").write_text(LEAK.replace("    ", "\xa0" * 4), encoding="utf-8")
+    assert [finding.line for finding in check(["a.py"]).findings] == [LEAK_LINE]
+
+
+def test_a_snippet_that_keeps_its_indentation_is_read(project):
+    (project / "a.py").write_text(textwrap.indent(LEAK, " " * 8), encoding="utf-8")
+    assert [finding.line for finding in check(["a.py"]).findings] == [LEAK_LINE]
+
+
+@pytest.mark.parametrize(
+    "line", ["if total <> 0: print 'a',", "i = 0; print 'b'", "raise ValueError, 'no'"]
+)
+def test_python_2_is_read(project, line):
+    (project / "a.py").write_text(f"{LEAK}{line}\n", encoding="utf-8")
     assert [finding.line for finding in check(["a.py"]).findings] == [LEAK_LINE]
 
 
@@ -91,6 +105,11 @@ def test_a_notebook_is_followed_across_cells_and_magics(project):
     assert finding.evidence[-1] == "unleak run -- jupyter execute 'my notes.ipynb'"
     (skipped,) = report.not_watched
     assert skipped.startswith("my notes.ipynb: cell 5: syntax error at line 1")
+
+
+def test_a_cell_under_unleaks_own_magic_is_read(project):
+    (project / "a.ipynb").write_text(notebook("%load_ext unleak", f"%%unleak\n{LEAK}"))
+    assert [finding.function for finding in check(["."]).findings] == ["cell 3, line 8"]
 
 
 def test_a_modulo_at_the_start_of_a_line_is_not_a_magic(tmp_path):

@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from support import ROOT, unleak
 
 from unleak._cli import main
-from unleak._explain.lesson import Lesson, load
-from unleak._report.codes import CODES
+from unleak._explain.lesson import Lesson, lessons, load
 
+CODES = list(lessons())
 PLAIN = {"COLUMNS": "200", "FORCE_COLOR": None, "TTY_COMPATIBLE": None}
 
 
@@ -19,9 +19,10 @@ def explain(*args, **env):
     return CliRunner().invoke(main, ["explain", *args], env={**PLAIN, **env})
 
 
-def test_there_is_one_lesson_for_each_code():
-    lessons = (ROOT / "src/unleak/_explain/lessons").iterdir()
-    assert {path.stem for path in lessons} == set(CODES)
+def test_every_code_that_a_rule_uses_has_a_lesson():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
+    used = set(re.findall(r'\b[Ff]inding\(\s*"([a-z-]+)"', source))
+    assert len(used) > 20 and used <= set(CODES)
 
 
 @pytest.mark.parametrize("code", CODES)
@@ -37,7 +38,7 @@ def test_a_lesson_fits_80_columns_and_its_program_can_be_pasted(code):
 
 def test_the_cure_shows_the_changed_lines_with_their_neighbours():
     diff = [" a", " b", "-c", "+C", " d", "", " e", " f", " g", "+h", " i", " j", " k", "-l"]
-    lesson = Lesson("code", "meaning", [], diff, [], "command", None)
+    lesson = Lesson("code", "meaning", "topic", [], diff, [], "command", None)
     assert lesson.change == [" b", "-c", "+C", " d", " ...", " g", "+h", " i", " j", " k", "-l"]
 
 
@@ -50,7 +51,7 @@ def test_a_lesson_says_what_it_needs_and_how_to_run_it():
 def test_no_code_lists_them_all():
     done = explain()
     assert done.exit_code == 0
-    assert re.findall(r"^([a-z-]+)  ", done.stdout, re.MULTILINE) == list(CODES)
+    assert re.findall(r"^([a-z-]+)  ", done.stdout, re.MULTILINE) == CODES
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
@@ -78,7 +79,8 @@ def test_an_unknown_code_gets_one_line_with_the_alternatives(typed, offered):
 
 
 def test_prose_follows_a_narrow_terminal():
-    mechanism = explain("stored-graph", COLUMNS="50").stdout.partition("import torch")[0]
+    shown = explain("stored-graph", COLUMNS="50", TTY_COMPATIBLE="1", NO_COLOR="1", TERM="xterm")
+    mechanism = shown.stdout.partition("import torch")[0]
     assert max(map(len, mechanism.splitlines())) <= 50
 
 

@@ -8,8 +8,7 @@ import shlex
 import pytest
 from support import python, unleak, write
 
-from unleak._explain.lesson import load
-from unleak._report.codes import CODES
+from unleak._explain.lesson import lessons, load
 
 # These read /proc, or rest on glibc's allocator or on how Linux shares memory.
 LINUX_ONLY = {
@@ -30,7 +29,7 @@ def has_cuda():
     return torch.cuda.is_available()
 
 
-@pytest.fixture(params=CODES)
+@pytest.fixture(params=list(lessons()))
 def lesson(request):
     lesson = load(request.param)
     if lesson.needs and not has_cuda():

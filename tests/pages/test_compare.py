@@ -113,6 +113,22 @@ def test_an_inconclusive_run_does_not_pass_as_a_cure():
     assert "not proven" in compare(blind, leaking())[-1].message
 
 
+def test_checks_of_source_are_compared_by_their_findings_alone():
+    def checked(verdict, *findings):
+        return Report(verdict, "", list(findings), kind="check", watched=["1 file"])
+
+    waste = Finding("unused-graph", "warning", "waste", "a.py", 1)
+    leak = Finding("stored-graph", "error", "grows", "a.py", 2)
+    before, cured = checked("leak", leak, waste), checked("inconclusive", waste)
+    assert [(d.change, d.regression) for d in compare(cured, before)] == [
+        ("same", None),
+        ("gone", None),
+    ]
+    assert regressions(before, cured) == [("finding", "new", "error")]
+    no_files = Report("inconclusive", "", kind="check")
+    assert regressions(no_files, before) == [("verdict", "worse", "warning")]
+
+
 def test_a_snapshot_is_not_compared_with_a_run():
     with pytest.raises(UnleakError, match="a CUDA snapshot against a run"):
         compare(Report("no-leak", "", kind="snapshot"), healthy())

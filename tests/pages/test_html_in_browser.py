@@ -202,7 +202,7 @@ def test_each_process_and_device_has_a_chart_drawn_when_opened(show):
 def test_a_snapshot_gets_the_parts_that_apply(show, tmp_path):
     gpu = snapshot_maker.train(8, snapshot_maker.keep(MIB))
     page = show(diagnose_snapshot(snapshot_maker.save(tmp_path, snapshot_maker.snapshot(gpu))))
-    expect(page.locator("nav a")).to_have_text(["Memory", "Holders", "Peak"])
+    expect(page.locator("nav a")).to_have_text(["Memory", "Contents", "Peak"])
     expect(page.locator(".chart .legend")).to_contain_text("reserved")
     expect(page.locator(".icicle")).to_contain_text("line 12")
 

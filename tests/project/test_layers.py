@@ -8,8 +8,8 @@ from support import ROOT, python, write
 
 PACKAGE = ROOT / "src" / "unleak"
 BASE = {"_record"}
-DATA = BASE | {"_report"}
-ANALYSES = DATA | {"_diagnose", "_check", "_snapshot", "_explain"}
+DATA = BASE | {"_report", "_explain"}
+ANALYSES = DATA | {"_diagnose", "_check", "_snapshot"}
 SERVICES = ANALYSES | {"_present", "_repair", "_supervise"}
 MAY_IMPORT = {
     "_version": set(),

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from rich.console import Console
 
-from unleak._present.terminal import announce, render, show
+from unleak._present.terminal import add_report, announce, show
+from unleak._present.terminal_page import WIDEST, Page
 from unleak._report.model import (
     Content,
     Edit,
@@ -76,6 +78,12 @@ LEAK = Report(
 class Terminal(io.StringIO):
     def isatty(self):
         return True
+
+
+def render(report, width=WIDEST):
+    page = Page(Console(file=io.StringIO(), width=width, color_system=None))
+    add_report(page, report)
+    return page.text()
 
 
 @pytest.fixture(autouse=True)

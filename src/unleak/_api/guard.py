@@ -53,10 +53,10 @@ def repeat(
     """`variables` are searched for holders, as if they were those of a function `name`."""
     __tracebackhide__ = True
     require_torch()
-    from .engine import stock
+    from .engine import new_tensors
     from .engine.recording import Recording
 
-    before_warm_up = stock.storages_now()
+    before_warm_up = new_tensors.storages_now()
     for _ in range(warmup):
         _refuse_lazy(function())
     with Recording.of_calls(name, variables, before_warm_up) as recording:

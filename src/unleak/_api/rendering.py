@@ -10,7 +10,8 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from .._present import terminal
-from .._present.terminal_finding import add_finding, describe_contents
+from .._present.phrases import describe_contents
+from .._present.terminal_finding import add_finding
 from .._present.terminal_page import WIDEST, Page
 from .._report.model import Finding, Holding, Report
 from .._report.words import plural, size

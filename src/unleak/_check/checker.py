@@ -8,27 +8,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from .._explain.lesson import TOPICS, lessons
 from .._record.errors import UnleakError
-from .._report.codes import CODES
-from .._report.model import Finding, Report, Verdict
+from .._report.model import SEVERITIES, Finding, Report, Verdict
 from .._report.words import listing, plural
 from .._version import __version__
 from . import silence
-from .files import Listing
+from .files import SourceFiles
 from .flow.trace import FunctionKey
-from .inspection import Inspection, Outcome
+from .inspection import Inspection, WalkResult
 from .project import Project
 from .workers import inspect_all
 
-_SEVERITIES = ("error", "warning", "note")
-_CODE_ORDER = list(CODES)
 # No run can add to these: the source says it all.
 _SELF_EVIDENT = ("legacy-api",)
 
 
 def check(paths: Sequence[str]) -> Report:
     cwd = Path.cwd()
-    found = Listing(paths)
+    found = SourceFiles(paths)
     folders = [Path(os.path.abspath(path)) for path in paths if os.path.isdir(path)]
     roots = list(dict.fromkeys([*folders, cwd]))
     project = Project(roots)
@@ -69,12 +67,12 @@ def check(paths: Sequence[str]) -> Report:
 
 def _gather(inspections: list[Inspection], cwd: Path) -> list[Finding]:
     """One finding for each code and line, from the walk that knew most."""
-    callers: dict[FunctionKey, list[Outcome]] = defaultdict(list)
+    callers: dict[FunctionKey, list[WalkResult]] = defaultdict(list)
     programs: dict[str, Path] = {}
     for inspection in inspections:
-        for outcome in inspection.outcomes:
-            for key in outcome.reached:
-                callers[key].append(outcome)
+        for result in inspection.results:
+            for key in result.reached:
+                callers[key].append(result)
                 if inspection.is_program:
                     programs.setdefault(key[0], inspection.path)
     best: dict[tuple[str, str | None, int | None], tuple[Finding, Path | None]] = {}
@@ -96,19 +94,19 @@ def _gather(inspections: list[Inspection], cwd: Path) -> list[Finding]:
 
 
 def _standing(
-    inspections: list[Inspection], callers: dict[FunctionKey, list[Outcome]]
+    inspections: list[Inspection], callers: dict[FunctionKey, list[WalkResult]]
 ) -> Iterator[tuple[Inspection, Finding]]:
     """What was found in a function on its own gives way to what its real callers show."""
     for inspection in inspections:
-        for outcome in inspection.outcomes:
-            known = callers.get(outcome.start, []) if outcome.start and outcome.findings else []
-            if all(other is outcome or other.start in outcome.reached for other in known):
-                yield from ((inspection, finding) for finding in outcome.findings)
+        for result in inspection.results:
+            known = callers.get(result.start, []) if result.start and result.findings else []
+            if all(other is result or other.start in result.reached for other in known):
+                yield from ((inspection, finding) for finding in result.findings)
 
 
 def _rank(finding: Finding) -> tuple[int, int, str, int]:
-    severity, code = _SEVERITIES.index(finding.severity), _CODE_ORDER.index(finding.code)
-    return severity, code, finding.file or "", finding.line or 0
+    topic = TOPICS.index(lessons()[finding.code].topic)
+    return SEVERITIES.index(finding.severity), topic, finding.file or "", finding.line or 0
 
 
 def _confirming_command(program: Path | None, cwd: Path) -> str:
@@ -123,7 +121,7 @@ def _confirming_command(program: Path | None, cwd: Path) -> str:
 def _verdict(report: Report, read_any: bool) -> tuple[Verdict, str]:
     if not read_any:
         return "inconclusive", "There are no Python files or notebooks to check."
-    counts = {name: sum(f.severity == name for f in report.findings) for name in _SEVERITIES}
+    counts = {name: sum(f.severity == name for f in report.findings) for name in SEVERITIES}
     found = listing([plural(count, name) for name, count in counts.items() if count])
     silenced = f" ({report.silenced:,} silenced)" if report.silenced else ""
     if not found:

@@ -29,7 +29,7 @@ class _Patterns:
         return self.spec.check_file(relative + "/" * is_folder).include
 
 
-class Listing:
+class SourceFiles:
     def __init__(self, paths: Sequence[str]) -> None:
         self.unreadable: list[tuple[Path, str]] = []
         self._settings = SettingsFinder()

@@ -10,16 +10,14 @@ from .._report.model import Finding
 from .flow.entries import walks
 from .flow.trace import FunctionKey
 from .project import Project
-from .rules import FLOW_RULES, SYNTAX_RULES
+from .rules.registry import FLOW_RULES, SYNTAX_RULES
 from .source import Source
 
 _GRAPH_LEAKS = ("carried-graph", "stored-graph")
 
 
 @dataclass
-class Outcome:
-    """What one walk found."""
-
+class WalkResult:
     start: FunctionKey | None
     reached: set[FunctionKey]
     findings: list[Finding]
@@ -30,7 +28,7 @@ class Inspection:
     path: Path
     lines: int | None = None
     """None if the file could not be read."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    results: list[WalkResult] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     is_program: bool = False
 
@@ -52,7 +50,9 @@ def inspect(project: Project, path: Path) -> Inspection:
 
 
 def _apply_rules(project: Project, source: Source, result: Inspection) -> None:
-    result.outcomes.append(Outcome(None, set(), [f for rule in SYNTAX_RULES for f in rule(source)]))
+    result.results.append(
+        WalkResult(None, set(), [f for rule in SYNTAX_RULES for f in rule(source)])
+    )
     result.is_program = "__main__" in source.text or bool(source.cells)
     for walk in walks(project, source):
         trace = walk.trace
@@ -63,7 +63,7 @@ def _apply_rules(project: Project, source: Source, result: Inspection) -> None:
                 result.problems.append(
                     "it runs so much code that its deeper calls were not followed"
                 )
-        result.outcomes.append(Outcome(walk.start, trace.reached, findings))
+        result.results.append(WalkResult(walk.start, trace.reached, findings))
 
 
 def _one_for_each_cause(findings: list[Finding]) -> list[Finding]:

@@ -12,7 +12,9 @@ from .._record.errors import UnleakError
 
 MOST_CELLS = 10_000
 # Cell magics whose body is ordinary Python.
-_PYTHON_CELL = re.compile(r"%%(time|timeit|capture|prun|memit|px|wandb|writefile +\S+\.py)\b")
+_PYTHON_CELL = re.compile(
+    r"%%(unleak|time|timeit|capture|prun|memit|px|wandb|writefile +\S+\.py)\b"
+)
 _TIMED = re.compile(r"%(?:time|timeit|memit|prun)\s+(?:-\w+\s+(?:\d+\s+)?)*(.+)")
 _CAPTURED = re.compile(r"([\w, ]+=)\s*[!%]")
 _ESCAPE = re.compile(r"!(?!=)|%\w|\?|[\w.]+\?\??$|(?:pip3?|conda|cd|ls|pwd|mkdir)(?: +[-\w./~]|$)")

@@ -8,8 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._explain.lesson import lessons
 from .._record.errors import UnleakError
-from .._report.codes import CODES
 
 _LARGEST_FILE = 4 << 20
 _KEYS = ("exclude", "ignore")
@@ -64,8 +64,8 @@ def _read(path: Path) -> Settings | None:
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise UnleakError(f"{path}: [tool.unleak] {key} must be a list of strings")
     for code in table.get("ignore", ()):
-        if code not in CODES:
-            close = difflib.get_close_matches(code, CODES, n=1)
+        if code not in lessons():
+            close = difflib.get_close_matches(code, lessons(), n=1)
             hint = f"did you mean {close[0]!r}?" if close else "`unleak explain` lists them"
             raise UnleakError(f"{path}: {code!r} is not a finding code; {hint}")
     return Settings(path.parent, tuple(table.get("ignore", ())), tuple(table.get("exclude", ())))

@@ -11,6 +11,7 @@ import tokenize
 from collections import defaultdict
 from pathlib import Path
 
+from .._explain.lesson import LEAK_TOPICS, lessons
 from .._record.errors import UnleakError
 from .._report.model import Finding, Report
 from .._report.words import plural
@@ -19,11 +20,6 @@ from .settings import SettingsFinder
 _COMMENT = re.compile(r"#\s*unleak\s*:\s*ignore(?![\w-])\s*(?:\[([^\]]*)\]?)?")
 _EVERY_CODE = "*"
 _LAYOUT = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
-# Errors that tell how a run ended, or that the code cannot start: they do not make a leak.
-_NOT_LEAKS = frozenset(
-    ["inplace-modification", "second-backward", "out-of-memory", "memory-limit", "killed",
-     "legacy-api"]
-)  # fmt: skip
 
 
 def apply(report: Report) -> Report:
@@ -76,7 +72,10 @@ def apply(report: Report) -> Report:
 
 
 def is_leak(finding: Finding) -> bool:
-    return finding.severity == "error" and finding.code not in _NOT_LEAKS
+    """An error may also be how a run ended, or one step that needs too much."""
+    lesson = lessons().get(finding.code)
+    grows = bool(finding.bytes_per_step or finding.nodes_per_step or finding.other_bytes_per_step)
+    return finding.severity == "error" and (grows or bool(lesson and lesson.topic in LEAK_TOPICS))
 
 
 def _codes_by_line(source: str) -> dict[int, set[str]]:

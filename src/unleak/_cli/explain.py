@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
+import sys
 
 import click
-from rich.console import Console
 
 from .._explain.lesson import load
 from .._explain.terminal import show_codes, show_lesson
+from .._present.terminal_page import console_for
 
 
 @click.command("explain")
@@ -18,7 +18,7 @@ def command(code: str | None) -> None:
 
     CODE is the word in brackets in a report, such as carried-graph. Leave it out to list them all.
     """
-    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+    console = console_for(sys.stdout)
     if code is None:
         show_codes(console)
     else:

@@ -24,6 +24,7 @@ FORMATS = {
     "markdown": ("_present.markdown", "Write a short report to paste into a post."),
     "sarif": ("_present.sarif", "Write the findings as SARIF, for code scanning."),
 }
+# As in the report's model, which is not imported until the program has been started.
 LEVELS = ("error", "warning", "note")
 
 

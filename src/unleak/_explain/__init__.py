@@ -1,1 +1,1 @@
-"""A lesson for each finding code: the mechanism, a tiny faulty program, and its cure."""
+"""The finding codes. Each is one lesson: the mechanism, a tiny faulty program, and its cure."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import textwrap
+from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
-from .._report.codes import CODES
-from .lesson import Lesson
+from .lesson import Lesson, lessons
 
 _WIDEST = 80
 _NARROWEST = 40
@@ -34,12 +34,15 @@ def show_lesson(lesson: Lesson, console: Console) -> None:
 
 def show_codes(console: Console) -> None:
     width = _width(console)
-    column = max(map(len, CODES)) + 2
-    for code, meaning in CODES.items():
-        lines = f"\n{' ' * column}".join(textwrap.wrap(meaning, width - column))
-        console.print(Text.assemble((code.ljust(column), "bold"), lines), soft_wrap=True)
+    column = max(map(len, lessons())) + 2
+    for topic, group in groupby(lessons().values(), lambda lesson: lesson.topic):
+        console.print(_heading(topic, width), soft_wrap=True)
+        for lesson in group:
+            lines = f"\n{' ' * column}".join(textwrap.wrap(lesson.meaning, width - column))
+            console.print(Text.assemble((lesson.code.ljust(column), "cyan"), lines), soft_wrap=True)
+        console.print()
     hint = "Run `unleak explain CODE` for an example and its cure."
-    console.print(Text("\n") + _prose(hint, width), soft_wrap=True)
+    console.print(_prose(hint, width), soft_wrap=True)
 
 
 def _width(console: Console) -> int:

@@ -9,13 +9,11 @@ from typing import Literal
 
 from .._record.errors import UnleakError
 from .._record.events import NODE_BYTES
-from .._report.model import Difference, Finding, Report, Severity
+from .._report.model import SEVERITIES, Difference, Finding, Report, Severity
 from .._report.words import KIB, MIB, size
-from .phrases import where
-from .terminal_finding import describe_growth
+from .phrases import describe_growth, where
 
 _Change = Literal["worse", "same", "better"]
-_RANKS = {"note": 0, "warning": 1, "error": 2}
 _KINDS = {"run": "a run", "check": "a check of source", "snapshot": "a CUDA snapshot"}
 # A change counts once it passes both this share and the floor for its quantity.
 _TOLERANCE = 0.1
@@ -32,7 +30,14 @@ _IDENTITIES: tuple[Callable[[Finding], tuple[object, ...]], ...] = (
 def compare(new: Report, old: Report) -> list[Difference]:
     if new.kind != old.kind:
         raise UnleakError(f"cannot compare {_KINDS[new.kind]} against {_KINDS[old.kind]}")
+    if _has_read_source(new):
+        # Source has no growth or peak, and its verdict only sums up its findings.
+        return list(_findings(new, old)) or [Difference("finding", "same", "no findings")]
     return [_verdict(new, old), _growth(new, old), _peak(new, old), *_findings(new, old)]
+
+
+def _has_read_source(report: Report) -> bool:
+    return report.kind == "check" and bool(report.watched)
 
 
 def _verdict(new: Report, old: Report) -> Difference:
@@ -86,7 +91,8 @@ def _findings(new: Report, old: Report) -> Iterator[Difference]:
         else:
             yield Difference("finding", "new", _name(finding), finding.severity)
     paired = set(pairs.values())
-    doubt = " (not proven: this report is inconclusive)" * (new.verdict == "inconclusive")
+    is_blind = new.verdict == "inconclusive" and not _has_read_source(new)
+    doubt = " (not proven: this report is inconclusive)" * is_blind
     for index, finding in enumerate(old.findings):
         if index not in paired:
             yield Difference("finding", "gone", _name(finding) + doubt)
@@ -109,7 +115,7 @@ def _known_finding(new: Finding, old: Finding) -> Difference:
     changes = {
         _change(_rate(new), _rate(old), _RATE_FLOOR),
         _change(new.descriptors_per_step or 0, old.descriptors_per_step or 0, _DESCRIPTOR_FLOOR),
-        _change(_RANKS[new.severity], _RANKS[old.severity], 0),
+        _change(SEVERITIES[::-1].index(new.severity), SEVERITIES[::-1].index(old.severity), 0),
     }
     now, before = (describe_growth(replace(finding, projection=None)) for finding in (new, old))
     if not (now or before) and new.bytes and old.bytes:

@@ -7,11 +7,17 @@ import re
 import shlex
 
 from .._report.model import Finding, Peak, Report
-from .._report.words import plural, size
+from .._report.words import plural
 from .diff import fix_rows
 from .messages import printable
-from .phrases import headline, where
-from .terminal_finding import describe_contents, describe_growth
+from .phrases import (
+    describe_categories,
+    describe_contents,
+    describe_growth,
+    describe_peak,
+    headline,
+    where,
+)
 
 _MOST_IN_FULL, _MOST_FINDINGS, _MOST_HOLDERS, _MOST_ROWS = 3, 10, 8, 20
 _SIGNS = {"kept": " ", "removed": "-", "added": "+"}
@@ -83,9 +89,7 @@ def _change(finding: Finding, report: Report) -> str:
 
 
 def _peak(peak: Peak) -> str:
-    ranked = sorted(peak.categories.items(), key=lambda item: -item[1])
-    shares = ", ".join(f"{name} {size(count)}" for name, count in ranked if count)
-    text = f"{'about ' if peak.estimated else ''}{size(peak.bytes)} on {peak.device}"
+    text, shares = describe_peak(peak), describe_categories(peak)
     return f"**Peak:** {_prose(text + (f' ({shares})' if shares else ''))}"
 
 

@@ -1,9 +1,11 @@
-"""The sentences that the HTML and Markdown reports share."""
+"""How the parts of a report are put into words, the same in every format."""
 
 from __future__ import annotations
 
-from .._report.model import Content, Projection, Report
-from .._report.words import duration, plural, size
+from .._report.model import Content, Finding, Peak, Place, Projection, Report
+from .._report.words import duration, listing, plural, size
+
+_MOST_CONTENTS = 3
 
 
 def headline(report: Report) -> str:
@@ -21,14 +23,58 @@ def headline(report: Report) -> str:
 
 
 def exhaustion(projection: Projection) -> str:
-    capacity = (
-        f"{projection.capacity:,}" if projection.unit != "bytes" else size(projection.capacity)
-    )
-    time = f", or about {duration(projection.seconds)}" if projection.seconds else ""
-    return (
-        f"At this rate it uses up {projection.resource} ({capacity}) in "
-        f"{plural(projection.steps, 'step')}{time}."
-    )
+    capacity = projection.capacity
+    whole = size(capacity) if projection.unit == "bytes" else f"{capacity:,}"
+    when = plural(projection.steps, "step")
+    if projection.seconds is not None:
+        when += f", about {duration(projection.seconds)}"
+    return f"uses up {projection.resource} ({whole}) in {when}"
+
+
+def describe_peak(peak: Peak) -> str:
+    return f"{'about ' if peak.estimated else ''}{size(peak.bytes)} on {peak.device}"
+
+
+def describe_categories(peak: Peak) -> str:
+    ranked = sorted(peak.categories.items(), key=lambda item: -item[1])
+    return ", ".join(f"{name} {size(count)}" for name, count in ranked if count)
+
+
+def describe_growth(finding: Finding) -> str | None:
+    storage, other = finding.bytes_per_step, finding.other_bytes_per_step
+    rates = [
+        size(storage) if storage else "",
+        plural(finding.nodes_per_step, "graph node") if finding.nodes_per_step else "",
+        f"{size(other)} outside tensors" if other else "",
+        plural(finding.descriptors_per_step, "open file") if finding.descriptors_per_step else "",
+    ]
+    if not any(rates):
+        return None
+    text = f"{listing([rate for rate in rates if rate])} a step"
+    return f"{text}; {exhaustion(finding.projection)}" if finding.projection else text
+
+
+def describe_contents(contents: list[Content], period: str = "") -> list[str]:
+    """The first few, and every one whose size is explained."""
+    texts, rest = [], []
+    for position, content in enumerate(contents):
+        if position >= _MOST_CONTENTS and not content.explanation:
+            rest.append(content)
+            continue
+        text = tensor(content)
+        text += "" if content.device == "cpu" else f" on {content.device}"
+        text += f" from {at(content.origin)}" if content.origin else ""
+        text += f" in {content.module}" if content.module else ""
+        text += f", {size(content.bytes)}{period}"
+        texts.append(f"{text}: {content.explanation}" if content.explanation else text)
+    if rest:
+        total = size(sum(content.bytes for content in rest))
+        texts.append(f"and {plural(len(rest), 'more shape')}, {total}{period}")
+    return texts
+
+
+def at(place: Place) -> str:
+    return where(place.file, place.line)
 
 
 def tensor(content: Content) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .._report.codes import CODES
+from .._explain.lesson import lessons
 from .._report.model import Finding, Report
 from .._version import __version__
-from .terminal_finding import describe_growth
+from .phrases import describe_growth
 
 _Json = dict[str, Any]
 
@@ -32,9 +32,10 @@ def render(report: Report) -> str:
 
 
 def _rule(code: str) -> _Json:
+    lesson = lessons().get(code)  # A saved report may come from a later release.
     return {
         "id": code,
-        "shortDescription": {"text": CODES.get(code, code)},
+        "shortDescription": {"text": lesson.meaning if lesson else code},
         "help": {"text": f"Run `unleak explain {code}` for an example and its cure."},
     }
 
@@ -65,8 +66,8 @@ def _result(finding: Finding, rule_index: int) -> _Json:
 
 
 def _message(text: str) -> _Json:
-    """SARIF reads `[a](b)` as a link, and `heads[0](x)` is ordinary Python."""
-    return {"text": text.replace("](", "\\](")}
+    """SARIF reads `[a](b)` as a link and `{0}` as a placeholder, and both are ordinary Python."""
+    return {"text": text.replace("](", "\\](").replace("{", "{{").replace("}", "}}")}
 
 
 def _location(file: str, line: int | None) -> _Json:

@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import io
-import os
 import signal
 from collections.abc import Callable
 from typing import TextIO
 
-from rich.console import Console
-
 from .._record.events import NODE_BYTES
-from .._report.model import Finding, Holding, Outcome, Peak, PeakPart, Report
+from .._report.model import Difference, Finding, Holding, Outcome, Peak, PeakPart, Report
 from .._report.words import duration, plural, size
 from .messages import write_if_possible
-from .terminal_comparison import add_comparison
-from .terminal_finding import add_finding, add_headline, at, describe_contents, describe_growth
-from .terminal_page import WIDEST, Page
+from .phrases import at, describe_categories, describe_contents, describe_growth, describe_peak
+from .terminal_finding import add_finding, add_headline
+from .terminal_page import Page, console_for
 
 _VERDICT_STYLES = {"leak": "bold red", "no-leak": "bold green", "inconclusive": "bold yellow"}
 _MOST_PARTS = 3
 _MOST_HOLDINGS = 10
 _SMALLEST_SHARE = 0.001
 _SUMMARY_COLUMN = 13
-
-
-def render(report: Report, width: int = WIDEST) -> str:
-    """The report as plain text."""
-    page = Page(Console(file=io.StringIO(), width=width, color_system=None))
-    add_report(page, report)
-    return page.text()
 
 
 def show(report: Report, stream: TextIO) -> None:
@@ -42,8 +31,7 @@ def announce(finding: Finding, stream: TextIO) -> None:
 
     def add(page: Page) -> None:
         add_headline(page, finding, "unleak: ")
-        growth = describe_growth(finding)
-        page.rows("grows", [growth] if growth else [])
+        page.rows("grows", [describe_growth(finding)])
         page.rows("fix", [finding.fix.summary] if finding.fix else [])
         page.gap()
 
@@ -53,10 +41,7 @@ def announce(finding: Finding, stream: TextIO) -> None:
 def _print(stream: TextIO | None, add: Callable[[Page], None]) -> None:
     if stream is None:
         return
-    plain = bool(os.environ.get("NO_COLOR"))
-    console = Console(file=stream, color_system=None if plain else "auto", force_jupyter=False)
-    if not console.is_terminal:
-        console.width = WIDEST
+    console = console_for(stream)
     page = Page(console)
     add(page)
     # A progress bar may have left its line unfinished.
@@ -71,18 +56,17 @@ def add_report(page: Page, report: Report) -> None:
     if report.holdings:
         add_holdings(page, report.holdings)
     _add_summary(page, report)
-    add_comparison(page, report.comparison)
+    if report.comparison:
+        _add_comparison(page, report.comparison)
 
 
 def _add_peak(page: Page, peak: Peak) -> None:
-    text = f"{'about ' if peak.estimated else ''}{size(peak.bytes)} on {peak.device}"
+    text = describe_peak(peak)
     text += f" in {peak.process}" if peak.process else ""
     text += f" at step {peak.step:,}" if peak.step is not None else ""
     text += f" ({at(peak.place)})" if peak.place else ""
     page.heading("peak", "bold", text)
-    ranked = sorted(peak.categories.items(), key=lambda item: -item[1])
-    shares = ", ".join(f"{name} {size(count)}" for name, count in ranked if count)
-    page.rows("made of", [shares] if shares else [])
+    page.rows("made of", [describe_categories(peak)])
     page.rows("largest", map(_describe_part, peak.parts[:_MOST_PARTS]))
     page.gap()
 
@@ -102,7 +86,7 @@ def add_holdings(page: Page, holdings: list[Holding]) -> None:
         text += "" if holding.device == "cpu" else f" on {holding.device}"
         text += f" in {holding.process}" if holding.process else ""
         text += f", with {plural(holding.nodes, 'graph node')}" if holding.nodes else ""
-        details = [*describe_contents(holding.contents[:1]), *filter(None, [holding.advice])]
+        details = [*describe_contents(holding.contents[:1]), holding.advice]
         page.rows(size(holding.bytes), [text, *details], column=12)
     if rest := [holding for holding in holdings if holding not in shown]:
         total = size(sum(holding.bytes for holding in rest))
@@ -127,7 +111,7 @@ def _add_summary(page: Page, report: Report) -> None:
         "learn more": [f"unleak explain {code}" for code in codes],
     }
     for name, texts in rows.items():
-        page.rows(name, filter(None, texts), _SUMMARY_COLUMN)
+        page.rows(name, texts, _SUMMARY_COLUMN)
 
 
 def _describe_outcome(outcome: Outcome) -> str:
@@ -149,3 +133,12 @@ def _signal_name(number: int | None) -> str:
         return signal.Signals(number or 0).name
     except ValueError:
         return f"signal {number}" if number else "a signal"
+
+
+def _add_comparison(page: Page, differences: list[Difference]) -> None:
+    count = sum(1 for difference in differences if difference.regression)
+    page.gap()
+    summary = plural(count, "regression") if count else "no regression"
+    page.heading("against the earlier report", "bold red" if count else "bold green", summary)
+    for difference in differences:
+        page.rows(difference.change, [difference.message])

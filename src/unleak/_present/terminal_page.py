@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 from collections.abc import Iterable
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -17,6 +19,15 @@ _LONGEST_TEXT = 2000
 # Stands for the space in "24 GiB" while text is wrapped. Being unprintable, it is in no safe text.
 _GLUE = "\ue000"
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=[KMGT]iB\b)")
+
+
+def console_for(stream: TextIO) -> Console:
+    """In colour where `stream` takes it, and of one width in every file and pipe."""
+    plain = bool(os.environ.get("NO_COLOR"))
+    console = Console(file=stream, color_system=None if plain else "auto", force_jupyter=False)
+    if not console.is_terminal:
+        console.width = WIDEST
+    return console
 
 
 class Page:
@@ -50,9 +61,9 @@ class Page:
         margin = Text("  ") if margin is None else margin
         self._add(margin + Text(f"{gutter} ", "dim"), Text(self._safe(text), style))
 
-    def rows(self, label: str, texts: Iterable[str], column: int = 10) -> None:
-        """`label` beside the first of `texts`, and nothing at all if there is none."""
-        for text in texts:
+    def rows(self, label: str, texts: Iterable[str | None], column: int = 10) -> None:
+        """`label` beside the first of `texts`, and nothing at all if all are empty."""
+        for text in filter(None, texts):
             self._add(self.margin(label, column), Text(self._safe(text)))
             label = ""
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 FORMAT = 1
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""Gravest first."""
 Verdict = Literal["leak", "no-leak", "inconclusive"]
 Category = Literal[
     "parameters", "gradients", "optimizer state", "inputs", "activations", "temporaries", "other"

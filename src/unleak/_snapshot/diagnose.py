@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from .._report.model import Category, Finding, Peak, PeakPart, Report, Verdict
-from .._report.words import KIB, listing, plural, size
+from .._report.model import SEVERITIES, Category, Finding, Peak, PeakPart, Report, Verdict
+from .._report.words import listing, plural, size
 from .._version import __version__
 from .allocator import fragmentation, out_of_memory
 from .history import Block, History, replay
 from .lines import by_line
 from .parse import read_snapshot
 from .steps import FEWEST_STEPS, Steps
-from .survivors import surviving_blocks
+from .survivors import SMALL_RATE, surviving_blocks
 from .timelines import timelines
 
-_SEVERITIES = ["error", "warning", "note"]
 _MOST_PARTS = 500
 _NO_HOLDERS = (
     "holders: a snapshot can't name the variables that keep memory alive; `unleak run` can"
@@ -47,7 +46,7 @@ def diagnose_snapshot(path: Path) -> Report:
         report.watched.append(
             f"{plural(len(history.traced), 'allocation')} on {history.device.name}"
         )
-    report.findings.sort(key=lambda finding: (_SEVERITIES.index(finding.severity), -_rate(finding)))
+    report.findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), -_rate(finding)))
     report.peak = _peak(*max(devices, key=lambda device: max(device[0].live)))
     report.steps = max(len(steps) for _, steps in devices)
     report.verdict, report.reason = _verdict(report.findings, devices)
@@ -98,7 +97,7 @@ def _verdict(findings: list[Finding], devices: list[tuple[History, Steps]]) -> t
     }
     for other, its_steps in devices:
         rise = _floor_rise(other, its_steps) - explained.get(other.device.name, 0)
-        if rise >= 16 * KIB:
+        if rise >= SMALL_RATE:
             return "inconclusive", (
                 f"Memory on {other.device.name} rises by {size(rise)} a step, but no line's blocks "
                 "pile up. One tensor may be growing, or the batches may."

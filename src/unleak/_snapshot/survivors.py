@@ -16,7 +16,7 @@ from .stacks import Stack
 from .steps import FEWEST_STEPS, Steps
 from .timelines import PROCESS, step_marks
 
-_SMALL_RATE = 16 * KIB
+SMALL_RATE = 16 * KIB
 _TOTAL_THAT_MATTERS = 256 * MIB
 # The loss, the gradients and the batch routinely live into the step after their own.
 _ORDINARY_AGE = 2
@@ -41,7 +41,7 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
     rates: Counter[object] = Counter()
     for stack, pile in piles.items():
         rates[line_key(stack.place)] += round(pile.bytes_per_step)
-    is_leak = rate >= _SMALL_RATE or kept >= _TOTAL_THAT_MATTERS
+    is_leak = rate >= SMALL_RATE or kept >= _TOTAL_THAT_MATTERS
     first_step = min(steps.at(block.born) for block in blocks)
     finding = Finding(
         "surviving-blocks",

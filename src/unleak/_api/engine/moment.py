@@ -20,7 +20,7 @@ from ..._record.holder_events import Held, Inventory, Link
 from ..._report.model import Holding
 from ..._report.words import size
 from ..results import Holders, Why
-from .memo import Memo
+from .memory_record import MemoryRecord
 
 T = TypeVar("T")
 # Someone has asked and is waiting, so a census may take longer than one beside a running loop.
@@ -83,6 +83,6 @@ def _census(frame: FrameType | None, read: Callable[[Survey], T]) -> T:
 
 
 def _holdings(found: list[Held]) -> list[Holding]:
-    memo = Memo()
-    memo.write(Inventory("asked", 0, holders=found))
-    return holdings_of(processes_of(memo.run)[0])
+    record = MemoryRecord()
+    record.write(Inventory("asked", 0, holders=found))
+    return holdings_of(processes_of(record.run)[0])

@@ -14,16 +14,16 @@ from ..._record.control import Settings
 from ..._record.job_events import JobEnd
 from ..._report import model
 from ..results import Report, published
-from . import stock
-from .memo import Memo
+from . import new_tensors
+from .memory_record import MemoryRecord
 
 _running: list[Recording] = []
 
 
 class Recording:
     def __init__(self) -> None:
-        self._memo = Memo()
-        self.session = Session(self._memo.write, Settings(folder=""))
+        self._record = MemoryRecord()
+        self.session = Session(self._record.write, Settings(folder=""))
         self.is_running = False
         self._counts_calls = False
         self._listener: taps.Listener | None = None
@@ -31,7 +31,7 @@ class Recording:
     @classmethod
     @contextlib.contextmanager
     def of_calls(
-        cls, name: str, variables: dict[str, object], before_warm_up: stock.Storages
+        cls, name: str, variables: dict[str, object], before_warm_up: new_tensors.Storages
     ) -> Iterator[Recording]:
         """Only `session.end_call` ends its steps.
 
@@ -41,7 +41,9 @@ class Recording:
         recording = cls()
         recording.session.clock.pacer, recording._counts_calls = "call", True
         with roots.lent(name, variables):
-            recording.session.investigation.look_in(stock.library_containers_since(before_warm_up))
+            recording.session.investigation.look_in(
+                new_tensors.library_containers_since(before_warm_up)
+            )
             recording.start()
             try:
                 yield recording
@@ -62,7 +64,7 @@ class Recording:
                 self.session.finish(error)
             finally:
                 self.switch_off()  # Even if Ctrl-C cuts the last census short.
-            self._memo.run.jobs[0].write(JobEnd(time.time(), exit_code=int(error is not None)))
+            self._record.run.jobs[0].write(JobEnd(time.time(), exit_code=int(error is not None)))
 
     def switch_off(self) -> None:
         self.is_running = False
@@ -78,9 +80,9 @@ class Recording:
         from ..._diagnose import diagnose
         from ..._supervise.cgroup import Cgroup
 
-        job = self._memo.job
+        job = self._record.job
         job.memory_bytes, job.memory_scope = Cgroup().capacity()
-        report = diagnose(self._memo.run, at_any_size=self._counts_calls)
+        report = diagnose(self._record.run, at_any_size=self._counts_calls)
         report.outcome = None  # The program has not ended, only the block.
         if not self.session.clock.sites:
             report.reason = (

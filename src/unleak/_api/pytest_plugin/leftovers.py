@@ -77,12 +77,12 @@ class Leftovers:
             write("No test that passed left a tensor behind.")
 
     def _look(self, item: pytest.Item) -> list[tuple[str, int]]:
-        from ..engine import stock
+        from ..engine import new_tensors
 
         # pytest keeps the instance of a test's class to the end of the session.
         variables = {**self._shared_fixtures, "self": vars(item).get("_instance")}
         try:
-            return [(h.holder, h.bytes) for h in stock.holders_since(self._known, variables)]
+            return [(h.holder, h.bytes) for h in new_tensors.holders_since(self._known, variables)]
         except UnleakError as error:
             self._known.update(_storages_now())
             return [(f"unknown: {error}", 0)]
@@ -91,6 +91,6 @@ class Leftovers:
 def _storages_now() -> Any:
     if "torch" not in sys.modules:
         return {}
-    from ..engine import stock
+    from ..engine import new_tensors
 
-    return stock.storages_now()
+    return new_tensors.storages_now()

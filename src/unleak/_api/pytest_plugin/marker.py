@@ -82,6 +82,8 @@ def _repeat(item: pytest.Item, terms: _Terms) -> None:
         guard.repeat(run_again, terms.calls, terms.warmup, name, variables)
     except guard.LeakError as leak:
         raise _failure(str(leak)) from None
+    except UnleakError as doubt:
+        raise _failure(f"@pytest.mark.unleak: {doubt}") from None
     except Exception:
         note = f"The test passed at first. @pytest.mark.unleak repeats it, and run {runs} failed."
         item.add_report_section("call", "unleak", note)

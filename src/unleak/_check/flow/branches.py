@@ -79,7 +79,7 @@ def _instead(chosen: Value, other: Value | None) -> Value:
         chosen = plain()
     if not isinstance(other, Const):
         for leaf in leaves(chosen) or [chosen]:
-            leaf.others = (*leaf.others[-30:], other)
+            leaf.may_depend_on(other)
     return chosen
 
 

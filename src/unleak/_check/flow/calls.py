@@ -19,6 +19,7 @@ from .values import (
     External,
     Function,
     Instance,
+    RecordType,
     Scope,
     Value,
     plain,
@@ -52,6 +53,8 @@ def call_value(m: Machine, callee: Value, call: Call) -> Value:
         return call_value(m, callee.callee, merged)
     if isinstance(callee, Class):
         return instantiate(m, callee, call)
+    if isinstance(callee, RecordType) and not call.spread:
+        return containers.record(dict(zip(callee.fields, call.args, strict=False)) | call.keywords)
     if isinstance(callee, Instance):
         for name in ("__call__", "forward"):
             if (member := instance_member(m, callee, name)) and isinstance(member, Bound):
@@ -91,7 +94,7 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         return m.opaque([receiver, *call.everything])
     result = m.unknown(call)
     result.others += (receiver,)
-    receiver.others = (*receiver.others[-30:], *call.everything)
+    receiver.may_depend_on(*call.everything)
     return result
 
 

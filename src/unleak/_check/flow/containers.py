@@ -6,6 +6,7 @@ import ast
 
 from . import tensors
 from . import vocabulary as words
+from .functions import last_name
 from .machine import Call, Machine
 from .trace import Add, Loop, Node
 from .values import (
@@ -30,6 +31,13 @@ _MOST_UNROLLED = 6
 
 def slot_name(key: Value) -> str:
     return f"[{key.value!r}]" if isinstance(key, Const) else ANY_KEY
+
+
+def record(fields: dict[str, Value]) -> Container:
+    """A named tuple or a namespace, whose fields are read as attributes."""
+    result = Container("dict")
+    result.attrs = dict(fields)
+    return result
 
 
 def any_item(m: Machine, container: Container) -> Value:
@@ -202,7 +210,7 @@ def unpack(m: Machine, value: Value, targets: list[ast.expr]) -> list[Value]:
         uniform = len(contents(value)) == 1 and not value.exact
         return [any_item(m, value) if uniform else m.opaque([value]) for _ in targets]
     return [
-        tensors.part(m, value, position, getattr(target, "id", getattr(target, "attr", "")))
+        tensors.part(m, value, position, last_name(target))
         for position, target in enumerate(targets)
     ]
 

@@ -13,7 +13,7 @@ from . import calls, drivers, expressions, graph, statements
 from .machine import Call, Language, Machine
 from .members import instance_member
 from .names import lazy_scope, own
-from .openings import Definition, is_one_step, openings
+from .openings import Definition, is_called_without_gradients, is_one_step, openings
 from .trace import FunctionKey, Trace
 from .values import Class, Const, Scope, Value
 
@@ -69,7 +69,9 @@ def _finish(m: Machine, start: FunctionKey | None) -> Iterator[Walk]:
 def _enter(m: Machine, owner: ast.ClassDef | None, node: Definition) -> None:
     anything = Call(node, spread=[Value()])
     callee = own(m, m.context.scope, (owner or node).name)
+    sources = {m.context.scope.source}
     if isinstance(callee, Class):
+        sources |= {kind.source for kind in callee.lineage if isinstance(kind, Class)}
         m.fuel = _CONSTRUCTOR_FUEL
         instance = calls.instantiate(m, callee, anything)
         m.fuel = _FUNCTION_FUEL
@@ -79,6 +81,7 @@ def _enter(m: Machine, owner: ast.ClassDef | None, node: Definition) -> None:
         callee = None if node.name == "__init__" else instance_member(m, instance, node.name)
     if callee is None:
         return None
+    m.grad = not any(is_called_without_gradients(source, node.name) for source in sources)
 
     def call(_: object = None) -> None:
         m.trace.escapes.append(m.call(callee, anything))

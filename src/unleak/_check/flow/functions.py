@@ -13,6 +13,7 @@ from .values import (
     Class,
     Const,
     Container,
+    External,
     Function,
     FunctionNode,
     Scope,
@@ -156,12 +157,13 @@ def _enter_decorators(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) 
 
 
 def mentions_no_grad(value: Value) -> bool:
-    """Whether a decorator or context manager of the project's may switch gradients off."""
+    """Whether a decorator or context manager may switch gradients off."""
     if not isinstance(value, (Function, Class)):
-        return value.role == "no-grad"
+        is_torchs = isinstance(value, External) and value.name.endswith(words.GRAD_SWITCHES)
+        return is_torchs or value.role == "no-grad"
     source = value.source if isinstance(value, Class) else value.scope.source
     text = "\n".join(source.lines[value.node.lineno - 1 : value.node.end_lineno])
-    return any(word in text for word in ("no_grad", "inference_mode", "set_grad_enabled"))
+    return any(word in text for word in words.GRAD_SWITCHES)
 
 
 def is_unbounded_cache(decorator: ast.expr) -> bool:

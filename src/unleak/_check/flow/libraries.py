@@ -6,6 +6,7 @@ from ..project import LIBRARIES
 from . import containers, networks, tensors
 from . import vocabulary as words
 from .machine import Call, Machine
+from .members import instance_member
 from .values import (
     ANY_KEY,
     Attached,
@@ -13,6 +14,8 @@ from .values import (
     Const,
     Container,
     External,
+    Instance,
+    RecordType,
     Role,
     Stream,
     Value,
@@ -33,6 +36,7 @@ _KINDS = {
     "builtins.dict": "dict",
     "collections.OrderedDict": "dict",
     "collections.defaultdict": "dict",
+    "collections.Counter": "dict",
     "collections.deque": "deque",
 }
 _PLAIN_BUILTINS = (
@@ -54,6 +58,8 @@ def call_external(m: Machine, callee: External, call: Call) -> Value:
         result = _torch(m, callee.name, call)
     elif name in words.PROGRESS and call.args:
         result = Stream(call.args[:1])
+        if name == "islice":
+            result.trips = _counter(Call(call.node, call.args[1:])).trips
     elif library == "builtins":
         result = _builtin(m, name, call)
     elif library in LIBRARIES:
@@ -129,10 +135,13 @@ def _marker(role: Role, name: str = "") -> Value:
 def _variable(m: Machine, tensor: Value, call: Call) -> Value:
     """`Variable(x)` gives x without its graph."""
     result = tensors.without_graph("Variable", tensor)
-    if tensor.op != "data":
-        m.note("cut", call.node, result, tensor)
-    else:
-        result.others = (tensor,)
+    source = tensor
+    if tensor.op == "data" and tensor.parents:
+        # `Variable(x.data)` is one cut, and taking `.data` out of it would mend nothing.
+        m.trace.uses["cut"] = [use for use in m.trace.of("cut") if use.values[0] is not tensor]
+        source = tensor.parents[0]
+    m.note("cut", call.node, result, source)
+    result.others = (tensor,) if source is not tensor else ()
     if "requires_grad" in call.keywords:
         tensors.require_grad(m, result, call.keywords["requires_grad"], call.node)
     return result
@@ -160,7 +169,7 @@ def _builtin(m: Machine, name: str, call: Call) -> Value | None:
     if first is None:
         return None
     if name in ("range", "xrange"):
-        return counter(call)
+        return _counter(call)
     if name in ("enumerate", "zip"):
         sources = [plain(), first] if name == "enumerate" else call.args
         return Stream(sources, paired=True) if not call.spread else None
@@ -175,12 +184,17 @@ def _builtin(m: Machine, name: str, call: Call) -> Value | None:
     if name == "map" and len(call.args) == 2:
         item = containers.element(m, call.args[1], None)
         return Container("list", [m.call(first, Call(call.node, [item]))])
-    if name in ("setattr", "delattr"):
+    if name == "getattr" and isinstance(first, Instance):
+        key = call.argument(1)
+        if isinstance(key, Const):
+            return instance_member(m, first, str(key.value))
+        return m.unknown(call)
+    if name in ("setattr", "delattr", "vars"):
         return m.unknown(call)
     return None
 
 
-def counter(call: Call) -> Value:
+def _counter(call: Call) -> Value:
     """What `range` returns."""
     result = plain()
     bounds = [number for arg in call.args if (number := whole_number(arg)) is not None]
@@ -188,6 +202,14 @@ def counter(call: Call) -> Value:
         start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
         result.trips = max(0, -((start - stop) // step)) if step else None
     return result
+
+
+def _field_names(given: Value | None) -> list[str]:
+    """From `"state action"` or `["state", "action"]`."""
+    parts = given.items if isinstance(given, Container) and given.exact else [given]
+    texts = [part.value for part in parts if isinstance(part, Const)]
+    known = " ".join(map(str, texts)) if len(texts) == len(parts) else ""
+    return known.replace(",", " ").split()
 
 
 def _other_library(m: Machine, dotted: str, call: Call) -> Value | None:
@@ -209,10 +231,14 @@ def _other_library(m: Machine, dotted: str, call: Call) -> Value | None:
         return result
     if dotted == "sys.exc_info":
         return _marker("exception")
-    if dotted == "tqdm.trange" or dotted == "tqdm.auto.trange":
-        return counter(call)
+    if package.startswith("tqdm") and name == "trange":
+        return _counter(call)
     if dotted == "dataclasses.field" and "default_factory" in call.keywords:
         return Bound(call.keywords["default_factory"], [], {})
+    if dotted == "types.SimpleNamespace" and not (call.args or call.spread):
+        return containers.record(call.keywords)
+    if dotted == "collections.namedtuple" and (fields := _field_names(call.argument(1))):
+        return RecordType(fields)
     if first is None:
         return None
     if dotted == "itertools.cycle":

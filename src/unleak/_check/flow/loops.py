@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from typing import TypeGuard
 
 from . import containers
 from . import vocabulary as words
+from .functions import last_name
 from .machine import Exit, Machine
 from .trace import Loop, Node
-from .values import Container, Stream, Value, leaves, now
+from .values import Container, Stream, Value, leaves, now, whole_number
 
 _MOST_NESTED = 3
 
@@ -41,6 +43,32 @@ def repeat(m: Machine, loop: Loop, body: Callable[[Value], Exit]) -> None:
     m.context = context
 
 
+def note_break(m: Machine, loop: Loop) -> None:
+    """`if i == 2: break` makes it a loop of three turns."""
+    loop.breaks = True
+    guards = [guard for guard in m.context.guards if guard.time > loop.start]
+    test = guards[-1].test if guards and guards[-1].holds else None
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], (ast.Eq, ast.Gt, ast.GtE)):
+        return
+    counted = test.left.left if _is_sum(test.left) else test.left
+    is_length = isinstance(counted, ast.Call) and last_name(counted.func) == "len"
+    if is_length or (isinstance(counted, ast.Name) and counted.id in _counters(loop)):
+        last = whole_number(m.eval(test.comparators[0]))
+        if last is not None and last >= 0:
+            loop.trips = min(last + 1, loop.trips or last + 1)
+
+
+def _is_sum(node: ast.expr) -> TypeGuard[ast.BinOp]:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
+
+
+def _counters(loop: Loop) -> set[str]:
+    """The loop's own variables, and those that it raises by one."""
+    steps = (node for node in ast.walk(loop.site.node) if isinstance(node, ast.AugAssign))
+    raised = {last_name(node.target) for node in steps if getattr(node.value, "value", 0) == 1}
+    return loop.variables | raised
+
+
 def _may_carry(m: Machine, loop: Loop) -> bool:
     if not (loop.computes and loop.repeats) or loop.site.context.module:
         return False
@@ -60,8 +88,8 @@ def _parts(item: Value) -> list[Value]:
 
 def _trips(iterable: Value) -> int | None:
     if isinstance(iterable, Stream):
-        known = [trips for source in iterable.sources if (trips := _trips(source)) is not None]
-        return min(known, default=None)
+        counts = (iterable.trips, *map(_trips, iterable.sources))
+        return min((count for count in counts if count is not None), default=None)
     if isinstance(iterable, Container) and iterable.exact:
         return len(iterable.items)
     return iterable.trips
@@ -74,8 +102,5 @@ def _yields_batches(iterable: Value) -> bool:
 
 
 def _names_batches(expression: ast.expr | None) -> bool:
-    names = (
-        getattr(node, "id", None) or getattr(node, "attr", "")
-        for node in (ast.walk(expression) if expression else ())
-    )
-    return any(map(words.BATCHES_NAME.search, names))
+    nodes = ast.walk(expression) if expression else ()
+    return any(words.BATCHES_NAME.search(last_name(node)) for node in nodes)

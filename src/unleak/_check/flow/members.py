@@ -32,6 +32,8 @@ def attribute(m: Machine, owner: Value, node: ast.Attribute) -> Value:
         return package_member(m, owner, name)
     if name == "training" and owner.role == "module" and m.context.module:
         return plain() if m.training is None else Const(m.training)
+    if name == "__dict__":
+        return m.unknown(Call(node), owner)  # Any attribute may be replaced through it.
     found = owner.attrs.get(name)
     if isinstance(owner, Instance):
         found = instance_member(m, owner, name)
@@ -50,6 +52,7 @@ def attribute(m: Machine, owner: Value, node: ast.Attribute) -> Value:
     found = owner.member(name)
     if owner.role == "module" and name in ("weight", "bias"):
         found.role, found.tensor = "parameter", True
+        found.attached = tensors.weights_attachment(owner)
     return found
 
 
@@ -129,7 +132,7 @@ def set_item(m: Machine, target: ast.Subscript, value: Value, statement: Node) -
         tensors.update(m, target.value, owner, written, statement)
     else:
         m.trace.escapes.append(value)
-        owner.others = (*owner.others[-30:], value)
+        owner.may_depend_on(value)
         owner.attrs.pop(containers.slot_name(key), None)
 
 

@@ -103,7 +103,11 @@ def call_builtin(m: Machine, module: Value, call: Call) -> Value:
 def call_by_name(m: Machine, callee: Value, call: Call) -> Value | None:
     """Treats `model(x)` and `criterion(y, t)` of unknown origin as what their names say."""
     text = m.context.scope.source.text
-    if not call.everything or ("torch" not in text and ".backward(" not in text):
+    trains = ".backward(" in text
+    if not call.everything or not (trains or "torch" in text):
+        return None
+    # A tokenizer, a pipeline or a detector that takes file names may go by such a name too.
+    if callee.op == "unknown" and not (trains or any(each.tensor for each in call.everything)):
         return None
     if words.LOSS_NAME.search(callee.name):
         result = m.derive("loss", call.everything)
@@ -140,6 +144,7 @@ def method(m: Machine, module: Value, name: str, call: Call) -> Value | None:
     elif name in ("parameters", "named_parameters"):
         weights = Value()
         weights.role, weights.owner, weights.born = "weights", module, module.born
+        weights.attached = tensors.weights_attachment(module)
         return weights if name == "parameters" else Stream([plain(), weights], paired=True)
     elif name in _VISITS and name != "apply":
         whole = Value()

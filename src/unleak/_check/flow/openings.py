@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from ..source import Source
 from . import drivers
 from .names import flatten
+from .vocabulary import GRAD_SWITCHES
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Opening = tuple[ast.ClassDef | None, Definition]
@@ -38,12 +39,7 @@ def openings(source: Source) -> list[Opening]:
     """Likely callers first, so that their helpers are met with real arguments."""
     if not _RELEVANT_FILE.search(source.text):
         return []
-    found: list[Opening] = []
-    for node in flatten(source.tree.body):
-        if isinstance(node, Definition):
-            found.append((None, node))
-        elif isinstance(node, ast.ClassDef):
-            found += [(node, member) for member in node.body if isinstance(member, Definition)]
+    found = _definitions(source)
     by_name = {(owner, node.name): node for owner, node in found if node.name != "__init__"}
 
     @cache
@@ -71,6 +67,40 @@ def openings(source: Source) -> list[Opening]:
 
     chosen = [opening for opening in found if is_worth_walking(*opening)]
     return sorted(chosen, key=lambda entry: (entry[1].name not in drivers.DRIVEN, -entry[1].lineno))
+
+
+def is_called_without_gradients(source: Source, name: str) -> bool:
+    """Whether a function of the file calls `name` or `self.name` with gradients off."""
+    if not (_has(source.text, GRAD_SWITCHES) and re.search(rf"(?<!def )\b{name}\(", source.text)):
+        return False
+    return name in _called_without_gradients(source)
+
+
+@lru_cache(maxsize=4)
+def _called_without_gradients(source: Source) -> set[str]:
+    names = set()
+    for _, function in _definitions(source):
+        if _has(_code_of(source, function), GRAD_SWITCHES):
+            for block in filter(_switches_gradients, ast.walk(function)):
+                callees = (node.func for node in ast.walk(block) if isinstance(node, ast.Call))
+                names |= {ast.unparse(callee).removeprefix("self.") for callee in callees}
+    return names
+
+
+def _switches_gradients(node: ast.AST) -> bool:
+    managers = [item.context_expr for item in node.items] if isinstance(node, ast.With) else []
+    switches = (*managers, *getattr(node, "decorator_list", ()))
+    return any(_has(ast.unparse(switch), GRAD_SWITCHES) for switch in switches)
+
+
+def _definitions(source: Source) -> list[Opening]:
+    found: list[Opening] = []
+    for node in flatten(source.tree.body):
+        if isinstance(node, Definition):
+            found.append((None, node))
+        elif isinstance(node, ast.ClassDef):
+            found += [(node, member) for member in node.body if isinstance(member, Definition)]
+    return found
 
 
 def is_one_step(source: Source, node: Definition) -> bool:

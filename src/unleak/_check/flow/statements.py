@@ -12,7 +12,7 @@ from . import vocabulary as words
 from .branches import fork
 from .expressions import combine
 from .functions import defaults_of, last_name, mentions_no_grad
-from .machine import Exit, Machine
+from .machine import Call, Exit, Machine
 from .trace import Block, Context, Node
 from .values import Class, Const, Container, Function, Instance, Value, now, plain, truth
 
@@ -21,14 +21,12 @@ _SOMETIMES = ast.Name("sometimes")
 
 
 def assign(m: Machine, target: ast.expr, value: Value, statement: Node) -> None:
+    if type(value) is Value and value.op in ("", "unknown") and value.role != "module":
+        value.name = last_name(target) or value.name
     if isinstance(target, ast.Name):
         scope = m.context.scope
-        if type(value) is Value and value.op in ("", "unknown") and value.role != "module":
-            value.name = target.id
         m.write(scope.declared.get(target.id, scope), target.id, value, target, statement)
     elif isinstance(target, ast.Attribute):
-        if type(value) is Value and value.op in ("", "unknown") and value.role != "module":
-            value.name = target.attr
         members.set_attribute(m, target, value, statement)
     elif isinstance(target, ast.Subscript):
         members.set_item(m, target, value, statement)
@@ -40,10 +38,28 @@ def assign(m: Machine, target: ast.expr, value: Value, statement: Node) -> None:
 
 
 def _assign(m: Machine, node: ast.Assign | ast.AnnAssign) -> None:
-    if node.value is not None:
+    if isinstance(node, ast.Assign) and (more := _appended(m, node)):
+        _augment(m, ast.copy_location(ast.AugAssign(more[0], ast.Add(), more[1]), node))
+    elif node.value is not None:
         value = m.eval(node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             assign(m, target, value, node)
+
+
+def _appended(m: Machine, node: ast.Assign) -> tuple[ast.Name | ast.Attribute, ast.List] | None:
+    """The two sides of `kept = kept + [item]`, which piles up just as `+=` does."""
+    target, value = node.targets[0], node.value
+    if not (isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add)):
+        return None
+    if not (isinstance(value.right, ast.List) and isinstance(target, (ast.Name, ast.Attribute))):
+        return None
+    is_same = len(node.targets) == 1 and ast.unparse(target) == ast.unparse(value.left)
+    # A list that came as an argument is copied, so the caller's does not grow.
+    old = m.eval(target) if is_same else None
+    is_own = isinstance(old, Container) and (
+        isinstance(target, ast.Attribute) or old.born > m.context.scope.born
+    )
+    return (target, value.right) if is_own else None
 
 
 def _augment(m: Machine, node: ast.AugAssign) -> None:
@@ -51,12 +67,8 @@ def _augment(m: Machine, node: ast.AugAssign) -> None:
     if isinstance(old, Container) and old.kind != "tuple":
         containers.extend(m, old, operand, node.target, node)
     elif old.role not in ("parameter", "weights") and (m.grad or not old.tensor):
-        new = (
-            plain()
-            if isinstance(old, Const) and not operand.tensor and not operand.tracks
-            else None
-        )
-        assign(m, node.target, new or combine(m, node.op, old, operand), node)
+        is_counter = isinstance(old, Const) and not operand.tensor and not operand.tracks
+        assign(m, node.target, plain() if is_counter else combine(m, node.op, old, operand), node)
 
 
 def _expression(m: Machine, node: ast.Expr) -> None:
@@ -102,7 +114,7 @@ def _while(m: Machine, node: ast.While) -> None:
 def _with(m: Machine, node: ast.With | ast.AsyncWith) -> Exit:
     grad, sure = m.grad, m.sure
     switched = False
-    opened = []
+    opened, managers = [], []
     for item in node.items:
         expression = item.context_expr
         manager = m.eval(expression)
@@ -115,15 +127,30 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith) -> Exit:
             m.grad, switched = False, True
         elif callee is expression and type(manager) is Value:
             m.sure = False
+        managers.append(manager)
+        entered = _call_protocol(m, manager, "__enter__", expression)
         if item.optional_vars:
-            assign(m, item.optional_vars, manager, node)
+            assign(m, item.optional_vars, entered, node)
     ended = m.run(node.body)
+    for manager in reversed(managers):
+        _call_protocol(m, manager, "__exit__", node)
     for item in node.items:
         if last_name(getattr(item.context_expr, "func", None)).endswith("hook"):
             m.note("remove-hook", node)
     m.trace.blocks += [(name, Block(site, now())) for name, site in opened]
     m.grad, m.sure = grad if switched else m.grad, sure
     return ended
+
+
+def _call_protocol(m: Machine, manager: Value, name: str, node: Node) -> Value:
+    """`__enter__` or `__exit__` of one of the project's classes, which may remove a hook."""
+    method = members.instance_member(m, manager, name) if isinstance(manager, Instance) else None
+    if method is None:
+        return manager
+    grad = m.grad  # Its effect on gradients is judged by `_switches_off`.
+    result = m.call(method, Call(node, spread=[Value()]))
+    m.grad = grad
+    return result
 
 
 def _switches_off(m: Machine, manager: Value, callee: ast.expr) -> bool:
@@ -171,7 +198,7 @@ def _return(m: Machine, node: ast.Return) -> Exit:
 
 def _break(m: Machine, node: ast.Break) -> Exit:
     for loop in m.context.loops[-1:]:
-        loop.breaks = True
+        loops.note_break(m, loop)
     return "break"
 
 

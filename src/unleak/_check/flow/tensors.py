@@ -60,7 +60,7 @@ def update(m: Machine, target: ast.expr | None, old: Value, new: Value, statemen
     """An in-place change, treated as giving the variable a new value."""
     if not m.grad or old.role == "parameter":
         return old
-    old.others = (*old.others[-30:], new)
+    old.may_depend_on(new)
     is_variable = isinstance(target, ast.Name) or (
         isinstance(target, ast.Attribute) and target.attr not in ("data", "grad")
     )
@@ -129,6 +129,11 @@ def parameter(needs_grad: Value | None) -> Value:
     if result.tracks:
         result.attached = Attached.CERTAIN
     return result
+
+
+def weights_attachment(module: Value) -> Attached:
+    """Whether what is computed from the module's weights has a graph."""
+    return Attached.UNKNOWN if any(each.frozen for each in module.owners()) else Attached.LIKELY
 
 
 def backward(m: Machine, outputs: Value, call: Call, trains: bool = True) -> None:

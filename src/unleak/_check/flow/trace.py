@@ -85,6 +85,13 @@ class Loop:
     def repeats(self) -> bool:
         return not self.over_modules and (self.trips is None or self.trips > SHORT_LOOP)
 
+    @property
+    def variables(self) -> set[str]:
+        """The names after `for`."""
+        target = getattr(self.site.node, "target", None)
+        nodes = ast.walk(target) if target else ()
+        return {node.id for node in nodes if isinstance(node, ast.Name)}
+
     def covers(self, time: int) -> bool:
         return self.start < time < self.end
 

@@ -23,6 +23,7 @@ Role = Literal[
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 ANY_KEY = "[*]"
 _MOST_PARTS = 24
+_MOST_OTHERS = 30
 _DEEPEST_STREAM = 5
 
 
@@ -87,6 +88,9 @@ class Value:
             child.born, child.owner, child.picked = self.born, self, self.picked
             child.others, child.tracks = (self,), self.tracks or bool(self.role)
         return self.attrs[name]
+
+    def may_depend_on(self, *values: Value) -> None:
+        self.others = (*self.others[-_MOST_OTHERS:], *values)
 
     def owners(self) -> Iterator[Value]:
         """Itself, then outwards."""
@@ -185,6 +189,16 @@ class Container(Value):
         self.items = items or []
         self.exact = exact
         self.reads: list[tuple[int, Value]] = []
+
+
+class RecordType(Value):
+    """What `collections.namedtuple` returns."""
+
+    tracks = False
+
+    def __init__(self, fields: list[str]) -> None:
+        super().__init__()
+        self.fields = fields
 
 
 class Stream(Value):

@@ -52,6 +52,7 @@ TENSOR_METHODS = (
         new rsample log cumsum sign narrow index_select split unflatten"""
     )
 ) - {"sample"}
+DISTRIBUTION_METHODS = _words("log_prob entropy rsample")
 NEW_VIEW_OF_MODULE = _words(
     "to cuda cpu float double half bfloat16 type share_memory apply to_empty"
 )
@@ -60,6 +61,7 @@ WRAPPERS = _words(
     spectral_norm convert_sync_batchnorm"""
 )
 PROGRESS = _words("tqdm track progress_bar iter reversed sorted islice")
+GRAD_SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled")
 
 NO_WEIGHTS = re.compile(
     r"Loss$|Pool|Dropout|Pad|Shuffle|Upsampl|Softm|Softplus|Sigmoid|Tanh|^Hard|Similarity|Distance"

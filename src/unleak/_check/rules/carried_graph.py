@@ -12,17 +12,20 @@ from ..flow.trace import Loop, Trace
 from ..flow.values import Container, Instance
 from . import steps
 from .chains import Chain, chains
+from .registry import flow_rule
 from .wording import called_from, culprit, finding, line, loop_name, place, quote, with_method
 
+_COLLECTING = ("add", "lerp", "either", "cat", "slice-write")
 _RESETTERS = ("reset", "init_hidden", "init_state", "detach", "clear", "repackage")
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for loop in filter(steps.is_step, trace.loops):
         leaking = [chain for chain in chains(trace, loop) if _leaks(trace, loop, chain)]
         leaking.sort(key=lambda chain: chain.write.site.time)
         # Detaching one state of several cures nothing, so they make one finding.
-        states = [chain for chain in leaking if _is_state(chain)]
+        states = [chain for chain in leaking if _is_state(loop, chain)]
         if states:
             yield _report(trace, loop, states, _state_fix(trace, loop, states))
         for chain in leaking:
@@ -41,10 +44,10 @@ def _leaks(trace: Trace, loop: Loop, chain: Chain) -> bool:
     return not (can_be_reset or steps.is_reset_elsewhere(trace, site, site.node))
 
 
-def _is_state(chain: Chain) -> bool:
+def _is_state(loop: Loop, chain: Chain) -> bool:
     """It is fed back into the model, where a total is only added to."""
-    is_sum = all(value.op in ("add", "lerp", "either", "cat") for value in chain.values)
-    return not is_sum or any(value.backward_at for value in (*chain.values, *chain.earlier))
+    is_sum = all(value.op in _COLLECTING for value in chain.values)
+    return not is_sum or any(v.backward_at > loop.turns[1] for v in (*chain.values, *chain.earlier))
 
 
 def _report(trace: Trace, loop: Loop, group: list[Chain], fix: str) -> Finding:
@@ -100,9 +103,10 @@ def _total_fix(loop: Loop, chain: Chain) -> str:
     added = statement if isinstance(statement, ast.Call) else getattr(statement, "value", None)
     if not isinstance(added, ast.expr):
         return f"Detach what goes into {quote(site.node)}."
-    term = culprit(site, added, skip=last_name(site.node))
-    if term is added and not isinstance(statement, ast.AugAssign):
-        fix = f"Detach the new {quote(site.node)}, by ending its expression with .detach()."
+    name = last_name(site.node)
+    term = culprit(site, added, skip=name)
+    if term is added and not isinstance(statement, ast.AugAssign) and name in quote(added):
+        fix = f"Detach the new {quote(site.node)}, as in (...).detach()."
     else:
         fix = f"Use {with_method(term, 'detach')} here in place of {quote(term)}."
     if not loop.differentiates:

@@ -9,14 +9,16 @@ from ..._report.words import listing
 from ..flow.graph import ancestors, has_graph, reach
 from ..flow.trace import Forward, Trace
 from ..flow.values import Value
-from .wording import finding, place, quote
+from .registry import flow_rule
+from .wording import finding, place, quote, receiver
 
 
+@flow_rule
 def find_detached_weights(trace: Trace) -> Iterator[Finding]:
     for site, (weight,) in trace.of("detach-in-place"):
         # One that was copied for an average or a teacher is meant to stand still.
         is_own = weight.role == "parameter" and weight.owner is not None and not weight.frozen
-        name = quote(getattr(getattr(site.node, "func", None), "value", site.node))
+        name = receiver(site.node)
         in_method = not trace.whole_program and name.startswith("self.")
         if is_own and (_is_optimised(weight) or in_method):
             yield finding(
@@ -29,6 +31,7 @@ def find_detached_weights(trace: Trace) -> Iterator[Finding]:
             )
 
 
+@flow_rule
 def find_cut_layers(trace: Trace) -> Iterator[Finding]:
     cuts = [use for use in trace.of("cut") if has_graph(use.values[1])]
     if not cuts:

@@ -10,9 +10,11 @@ from ..flow.functions import last_name
 from ..flow.trace import Trace
 from ..flow.values import Container, Stream, Value
 from ..flow.vocabulary import LOADER_NAME
+from .registry import flow_rule
 from .wording import finding, place, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for site, (iterable,) in trace.of("cycle"):
         given = site.node.args[0] if isinstance(site.node, ast.Call) else site.node

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from ..._report.model import Finding
 from ..flow.functions import last_name
 from ..source import Source
+from .registry import syntax_rule
 from .wording import finding, place_in, quote
 
 
+@syntax_rule
 def find(source: Source) -> Iterator[Finding]:
     if "Function" not in source.text or "ctx." not in source.text:
         return

@@ -9,9 +9,11 @@ from ..flow.graph import has_graph
 from ..flow.trace import Add, Loop, Trace
 from ..flow.values import leaves
 from . import steps
+from .registry import flow_rule
 from .wording import called_from, finding, loop_name, place, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for add in trace.adds:
         if add.container.capacity is not None or not (

@@ -9,12 +9,14 @@ from ..flow.graph import has_graph
 from ..flow.trace import Loop, Slot, Trace
 from ..flow.values import Value
 from . import steps
+from .registry import flow_rule
 from .wording import called_from, finding, loop_name, place, quote
 
 _JOINS = ("cat", "concat", "concatenate", "vstack", "hstack")
 _SAME_LENGTH = ("read", "detach", "cpu", "cuda", "to", "clone", "contiguous")
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for loop in trace.loops:
         if len(loop.results) < 2 or not loop.trains or not trace.whole_program:

@@ -10,9 +10,11 @@ from ..flow.functions import parameters
 from ..flow.graph import has_graph
 from ..flow.trace import Trace
 from ..flow.values import Attached, Bound, Class, Function, Scope, Value
-from .wording import finding, place, quote
+from .registry import flow_rule
+from .wording import finding, place, receiver
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for site, method, tensor, function in trace.hooks:
         is_leaf = tensor.role or not tensor.tracks or not tensor.op
@@ -22,7 +24,7 @@ def find(trace: Trace) -> Iterator[Finding]:
             continue
         name = next((name for name, value in _captured(function) if value is tensor), None)
         if name is not None:
-            target = quote(getattr(getattr(site.node, "func", None), "value", site.node))
+            target = receiver(site.node)
             certain = has_graph(tensor) and tensor.attached == Attached.CERTAIN
             yield finding(
                 "hook-cycle",

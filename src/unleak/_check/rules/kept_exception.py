@@ -9,9 +9,11 @@ from ..._report.model import Finding
 from ..flow.trace import Trace
 from ..flow.values import Value, leaves
 from . import steps
+from .registry import flow_rule
 from .wording import culprit, finding, loop_name, place, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for add in trace.adds:
         if add.container.capacity is not None or not add.site.context.loops:

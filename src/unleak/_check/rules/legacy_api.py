@@ -12,6 +12,7 @@ from ..flow.functions import last_name
 from ..flow.trace import Trace
 from ..old_syntax import ASYNC_ARGUMENT
 from ..source import Source
+from .registry import flow_rule, syntax_rule
 from .wording import finding, place, place_in, quote
 
 _OLD_WORDS = re.compile(r"\bVariable\(|\bvolatile\b|\basync[ \t]*=")
@@ -20,6 +21,7 @@ _IMPORTS_VARIABLE = re.compile(
 )
 
 
+@syntax_rule
 def find(source: Source) -> Iterator[Finding]:
     if not _OLD_WORDS.search(source.text):
         return
@@ -52,6 +54,7 @@ def find(source: Source) -> Iterator[Finding]:
         )
 
 
+@flow_rule
 def find_first_of_data(trace: Trace) -> Iterator[Finding]:
     for site, (tensor,) in trace.of("first-of-data"):
         owner = quote(getattr(getattr(site.node, "value", None), "value", site.node))

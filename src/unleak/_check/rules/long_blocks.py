@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from ..._report.model import Finding
 from ..flow.trace import Loop, Site, Trace
 from . import steps
+from .registry import flow_rule
 from .wording import finding, line, loop_name, place
 
 _SHORT_PROFILE = 50
 
 
+@flow_rule
 def find_autocast(trace: Trace) -> Iterator[Finding]:
     for site, loop in _around_loops(trace, "autocast"):
         for use in trace.of("needs-grad"):
@@ -32,6 +34,7 @@ def find_autocast(trace: Trace) -> Iterator[Finding]:
                 break
 
 
+@flow_rule
 def find_profiler(trace: Trace) -> Iterator[Finding]:
     for site, loop in _around_loops(trace, "profile"):
         is_long = (

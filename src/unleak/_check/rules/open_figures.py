@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from ..._report.model import Finding
 from ..flow.trace import Trace
 from . import steps
+from .registry import flow_rule
 from .wording import called_from, finding, loop_name, place, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     closings = [use.site.time for use in trace.of("close-figure")]
     for site, (figure,) in trace.of("figure"):

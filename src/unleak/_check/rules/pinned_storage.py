@@ -9,9 +9,11 @@ from ..flow.graph import has_graph
 from ..flow.trace import Add, Loop, Trace
 from ..flow.values import Value, leaves
 from . import steps
+from .registry import flow_rule
 from .wording import culprit, finding, loop_name, place, quote, with_method
 
 
+@flow_rule
 def find_views(trace: Trace) -> Iterator[Finding]:
     for add, loop, value in _stored(trace, lambda value: value.sliver and not has_graph(value)):
         holder, stored = quote(add.holder), add.expression or add.holder
@@ -31,6 +33,7 @@ def find_views(trace: Trace) -> Iterator[Finding]:
         )
 
 
+@flow_rule
 def find_shared_batches(trace: Trace) -> Iterator[Finding]:
     for add, loop, _ in _stored(trace, _is_shared):
         holder = quote(add.holder)

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from ..._report.model import Finding
 from ..flow.trace import Hook, Loop, Trace
 from . import steps
-from .wording import called_from, finding, loop_name, place, quote
+from .registry import flow_rule
+from .wording import called_from, finding, loop_name, place, receiver
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for hook in trace.hooks:
         site = hook.site
         loop = next((x for x in reversed(site.context.loops) if _repeats(trace, hook, x)), None)
         if loop is None:
             continue
-        callee = getattr(site.node, "func", site.node)
-        target = quote(getattr(callee, "value", callee))
+        target = receiver(site.node)
         always = steps.frequency(site, loop) == "always"
         certain = always and not loop.assumed and any(o.role for o in hook.target.owners())
         yield finding(

@@ -8,9 +8,11 @@ from ..._report.model import Finding
 from ..flow.graph import has_graph, reach
 from ..flow.trace import Backward, Loop, Trace
 from . import steps
+from .registry import flow_rule
 from .wording import finding, loop_name, place, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     retaining = [backward for backward in trace.backwards if backward.retains]
     needed = {b.site.node for b in retaining if not _is_needless(trace, b)}

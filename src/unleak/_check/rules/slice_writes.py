@@ -10,11 +10,13 @@ from ..flow.graph import has_graph
 from ..flow.trace import Loop, Trace
 from ..flow.values import Value
 from ..flow.vocabulary import CONVERSIONS, FACTORIES
+from .registry import flow_rule
 from .wording import finding, loop_name, place, quote
 
 _FEW_WRITES = 16
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for site, (written, output, value, _) in trace.of("slice-write"):
         loops = site.context.loops
@@ -50,12 +52,7 @@ def _is_blank(output: Value) -> bool:
 
 def _moves_with(target: ast.Subscript, loop: Loop) -> bool:
     """Whether one of the indices is the loop's own variable."""
-    variables = getattr(loop.site.node, "target", None)
-    names = (
-        {node.id for node in ast.walk(variables) if isinstance(node, ast.Name)}
-        if variables
-        else set()
-    )
+    names = loop.variables
     indices = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
     moving = [getattr(getattr(index, "left", index), "id", None) in names for index in indices]
     # `padded[i, :length] = row` pads a batch, which torch.stack cannot do.

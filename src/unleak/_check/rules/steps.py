@@ -13,6 +13,7 @@ from ..flow.functions import last_name
 from ..flow.graph import ancestors
 from ..flow.trace import Add, Guard, Loop, Site, Trace
 from ..flow.values import Attached, Value
+from ..flow.vocabulary import LOSS_TERM
 from ..source import Source
 
 Frequency = Literal["always", "sometimes", "bounded"]
@@ -42,7 +43,7 @@ def is_innermost(trace: Trace, loop: Loop) -> bool:
 
 def frequency(site: Site, loop: Loop) -> Frequency:
     """How often the loop's turns get to `site`, judging by the conditions on the way."""
-    found = {_judge(guard) for guard in site.context.guards if guard.time > loop.start}
+    found = {_judge(guard, loop) for guard in site.context.guards if guard.time > loop.start}
     return "bounded" if "bounded" in found else "sometimes" if "sometimes" in found else "always"
 
 
@@ -82,7 +83,7 @@ def severity(trace: Trace, site: Site, loop: Loop, values: list[Value]) -> Sever
     if loop.trains:
         within_batch = not loop.over_batches and any(outer.over_batches for outer in loop.outer)
         return "error" if is_innermost(trace, loop) and not within_batch else "warning"
-    is_long = loop.over_batches or (loop.trips or 0) >= _LONG_LOOP
+    is_long = loop.trips >= _LONG_LOOP if loop.trips else loop.over_batches and not loop.breaks
     unseen_use = any(value.escaped for value in values)
     return "error" if trace.whole_program and is_long and not unseen_use else "warning"
 
@@ -115,21 +116,37 @@ def _reset_by(node: ast.AST) -> ast.AST | None:
     return None
 
 
-def _judge(guard: Guard) -> Frequency:
+def _judge(guard: Guard, loop: Loop) -> Frequency:
     test, holds = guard.test, guard.holds
     while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         test, holds = test.operand, not holds
     if isinstance(test, ast.BoolOp):
-        found = {_judge(Guard(operand, holds, guard.time)) for operand in test.values}
+        found = {_judge(Guard(operand, holds, guard.time), loop) for operand in test.values}
         return "always" if found == {"always"} else "bounded" if "bounded" in found else "sometimes"
     nodes = list(ast.walk(test))
     names = [last_name(node) for node in nodes]
     if any(isinstance(node, ast.Mod) for node in nodes):
         return "sometimes"
-    if any(name in _SIZE for name in names):
-        return "bounded"
+    if sized := {_whose_size(node) for node in nodes} - {""}:
+        # The size of a batch says nothing about how much is kept.
+        return "sometimes" if sized <= loop.variables else "bounded"
     if not isinstance(test, ast.Compare):
         return "always" if any(map(_SETTING.search, names)) else "sometimes"
     if isinstance(test.ops[0], (ast.Eq, ast.NotEq, ast.In)) and any(map(_SETTING.search, names)):
         return "always"
+    if not holds and any(map(LOSS_TERM.search, names)):
+        return "sometimes"  # It follows a way out for a loss that has diverged.
     return "bounded" if isinstance(test.ops[0], _RARELY_TRUE) == holds else "sometimes"
+
+
+def _whose_size(node: ast.AST) -> str:
+    """`x` for `len(x)`, `x.shape` and `len(x[0])`, and nothing for what is not a size."""
+    if isinstance(node, ast.Attribute) and node.attr in _SIZE:
+        sized = node.value
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _SIZE:
+        sized = node.args[0] if node.args else node
+    else:
+        return node.id if isinstance(node, ast.Name) and node.id in ("size", "shape") else ""
+    while isinstance(sized, ast.Subscript):
+        sized = sized.value
+    return ast.unparse(sized)

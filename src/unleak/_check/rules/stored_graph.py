@@ -10,11 +10,13 @@ from ..flow.graph import has_graph
 from ..flow.trace import Add, Loop, Trace
 from ..flow.values import Value, leaves, whole_number
 from . import steps
+from .registry import flow_rule
 from .wording import called_from, culprit, finding, loop_name, place, quote, with_method
 
 _SMALL_CAPACITY = 100
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for add in trace.adds:
         graphs = list(filter(has_graph, leaves(add.item))) if add.site.context.loops else []

@@ -9,9 +9,11 @@ from ..flow.functions import is_unbounded_cache
 from ..flow.trace import Trace
 from ..flow.values import leaves
 from . import steps
+from .registry import flow_rule
 from .wording import finding, line, place, place_in, quote
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     yield from _decorated(trace)
     yield from _in_dataset(trace)

@@ -10,11 +10,13 @@ from ..._report.model import Finding
 from ..flow.functions import parameters
 from ..flow.names import flatten
 from ..source import Source
+from .registry import syntax_rule
 from .wording import finding, place_in
 
 _READS_ALL_ARGUMENTS = re.compile(r"\b(locals|vars|save_hyperparameters|store_attr)\(")
 
 
+@syntax_rule
 def find(source: Source) -> Iterator[Finding]:
     for kind in flatten(source.tree.body):
         for method in kind.body if isinstance(kind, ast.ClassDef) else ():

@@ -9,11 +9,13 @@ from ..._report.model import Finding
 from ..flow.graph import has_graph
 from ..flow.trace import Context, Forward, Trace
 from ..flow.values import leaves
+from .registry import flow_rule
 from .wording import finding, place, quote
 
 _EVALUATING = re.compile(r"(^|[._])(eval|evaluate|evaluation|val|valid|validate|validation)(_|$)")
 
 
+@flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     # One line may serve training and evaluation, and no_grad around it would stop the training.
     used = {forward.site.node for forward in trace.forwards if _is_used(trace, forward)}
@@ -37,7 +39,7 @@ def find(trace: Trace) -> Iterator[Finding]:
             evidence.append("No caller was found, so one may already switch gradients off.")
         yield finding(
             "unused-graph",
-            "warning" if any(loop.repeats for loop in context.loops) else "note",
+            "warning" if _is_evaluation_loop(trace, forward) else "note",
             place(site),
             f"{quote(site.node)} saves activations for a backward pass that never comes",
             evidence,
@@ -55,6 +57,15 @@ def _is_used(trace: Trace, forward: Forward) -> bool:
     if loops and loops[-1].differentiates and any(value.escaped for value in results):
         return True
     return not forward.evaluating and any(value.escaped for value in results)
+
+
+def _is_evaluation_loop(trace: Trace, forward: Forward) -> bool:
+    """Not a single call, and not a target network that a training step consults."""
+    loops = forward.site.context.loops
+    if not any(loop.repeats for loop in loops):
+        return False
+    learning = {each.module for each in trace.forwards if _is_used(trace, each)}
+    return not loops[-1].trains or forward.module in learning
 
 
 def _is_named_evaluation(context: Context) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ..._report.model import Finding, Fix, Place, Severity
 from ..flow.graph import has_graph
 from ..flow.trace import Loop, Node, Site
 from ..flow.values import Scope, Value, leaves
+from ..flow.vocabulary import DISTRIBUTION_METHODS
 from ..source import Source
 
 _LONGEST_QUOTE = 60
@@ -43,8 +44,8 @@ def finding(
     )
 
 
-def place(site: Site, node: Node | None = None) -> Place:
-    return place_in(site.context.scope.source, node or site.node, site.context.function)
+def place(site: Site) -> Place:
+    return place_in(site.context.scope.source, site.node, site.context.function)
 
 
 def place_in(source: Source, node: Node | ast.keyword, function: str | None = None) -> Place:
@@ -73,6 +74,12 @@ def quote(node: ast.AST) -> str:
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
 
 
+def receiver(call: Node) -> str:
+    """`layer.weight` in `layer.weight.detach_()`."""
+    callee = getattr(call, "func", call)
+    return quote(getattr(callee, "value", callee))
+
+
 def with_method(node: ast.AST, method: str) -> str:
     is_simple = isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
     return f"{quote(node)}.{method}()" if is_simple else f"({quote(node)}).{method}()"
@@ -81,19 +88,34 @@ def with_method(node: ast.AST, method: str) -> str:
 def culprit(
     site: Site, expression: ast.expr, test: Callable[[Value], bool] = has_graph, skip: str = ""
 ) -> ast.expr:
-    """The variable in `expression` whose value passes `test`, if there is just one."""
+    """The part of `expression` whose variable passes `test`, if there is just one."""
     found = {
-        node.id: node
-        for node in ast.walk(expression)
-        if isinstance(node, ast.Name)
-        and node.id != skip
-        and type(value := variable(site.context.scope, node.id)) is Value
+        ast.unparse(term): term
+        for name, term in _terms(expression)
+        if name != skip
+        and type(value := _variable(site.context.scope, name)) is Value
         and any(map(test, leaves(value)))
     }
     return next(iter(found.values())) if len(found) == 1 else expression
 
 
-def variable(start: Scope, name: str) -> Value | None:
+def _terms(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    """Each variable, with what is taken from it: `outputs.loss` is a tensor, `outputs` is not."""
+    root = node
+    while isinstance(root, (ast.Attribute, ast.Subscript)):
+        root = root.value
+    if isinstance(root, ast.Call) and isinstance(root.func, ast.Attribute):
+        if root.func.attr in DISTRIBUTION_METHODS and isinstance(root.func.value, ast.Name):
+            yield root.func.value.id, root
+        else:
+            yield from (term for part in (root.func.value, *root.args) for term in _terms(part))
+    elif isinstance(root, ast.Name) and isinstance(node, ast.expr):
+        yield root.id, node
+    else:
+        yield from (term for child in ast.iter_child_nodes(root) for term in _terms(child))
+
+
+def _variable(start: Scope, name: str) -> Value | None:
     scope: Scope | None = start
     while scope is not None and name not in scope.attrs:
         scope = scope.parent

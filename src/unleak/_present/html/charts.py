@@ -73,7 +73,7 @@ def _chart(title: str, sources: _Sources, points: int) -> Chart:
     first = soonest(finding for finding, _ in sources.growths)
     if first and first.unit == "bytes":
         data["projection"] = {"steps": max(first.steps, 1), "capacity": first.capacity}
-        chart.outlook = phrases.exhaustion(first)
+        chart.outlook = f"At this rate it {phrases.exhaustion(first)}."
     data["capacity"] = base.capacity
     return chart
 

@@ -16,7 +16,6 @@ from ..._report.model import Report
 from .. import phrases
 from ..diff import fix_rows
 from ..messages import printable
-from ..terminal_finding import describe_growth
 from .charts import charts
 from .icicle import trees
 from .listing import Listings, highlight
@@ -41,7 +40,7 @@ def render(report: Report) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
-        size=words.size, plural=words.plural, growth=describe_growth, prose=_prose
+        size=words.size, plural=words.plural, growth=phrases.describe_growth, prose=_prose
     )
     listings = Listings(report)
     environment.globals.update(

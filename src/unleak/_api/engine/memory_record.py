@@ -15,7 +15,7 @@ from ..._record.reader import Log, Run
 from ..._version import __version__
 
 
-class Memo:
+class MemoryRecord:
     def __init__(self) -> None:
         pid, host, now = os.getpid(), platform.node(), time.time()
         self.job = Job([], _working_folder(), host, pid, now, __version__)

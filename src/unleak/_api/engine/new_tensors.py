@@ -23,10 +23,10 @@ def storages_now() -> Storages:
 
 def holders_since(known: Storages, variables: dict[str, object]) -> list[Holding]:
     """Who holds the storages that are not `known`, which they then become."""
-    if not _new_tensors(known):
+    if not _unknown_tensors(known):
         return []
     gc.collect()
-    if not (tensors := _new_tensors(known)):
+    if not (tensors := _unknown_tensors(known)):
         return []
     with roots.lent("fixtures", variables):
         found = moment.holders_of(tensors)
@@ -35,11 +35,11 @@ def holders_since(known: Storages, variables: dict[str, object]) -> list[Holding
 
 
 def library_containers_since(known: Storages) -> list[roots.Path]:
-    tensors = _new_tensors(known)
+    tensors = _unknown_tensors(known)
     return moment.library_containers(tensors) if tensors else []
 
 
-def _new_tensors(known: Storages) -> list[Any]:
+def _unknown_tensors(known: Storages) -> list[Any]:
     with internals.unobserved():
         tensors = existing_tensors(gc.get_objects())
         # A gradient has no Python object until it is asked for.
