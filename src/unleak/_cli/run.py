@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,12 +13,11 @@ import click
 
 from .._present.messages import say
 from .._record import folders
-from .._record.errors import UnleakError
+from .._record.errors import UnleakError, describe
 from .._supervise import Ending, Limit, supervise
 from .._supervise.follow import following
 from .._supervise.launch import command_line
 from .._supervise.signals import die_of, patience
-from .._supervise.supervisor import describe
 from .outputs import Outputs, output_options
 from .program import ProgramCommand
 from .status import ExitStatus
@@ -72,7 +71,7 @@ def command(
             try:
                 ending = supervise(program, folder, steps=steps, limit=ceiling)
             except UnleakError:
-                shutil.rmtree(folder, ignore_errors=True)  # The program never started.
+                folders.delete(folder)  # The program never started.
                 raise
         judged = diagnosis.conclude(ending, outputs)
         if out is None:
@@ -82,6 +81,7 @@ def command(
             sys.exit(ExitStatus.MEMORY_LIMIT)
         if ending.returncode < 0:
             die_of(-ending.returncode)
+    gc.freeze()  # Spares the interpreter its last collections.
     sys.exit(ending.returncode or judged)
 
 
@@ -114,10 +114,8 @@ class _Diagnosis:
             from .finishing import finished
 
             run = ending.read(self._reader)
-            if not self._folder.is_dir():
-                if not run.processes:
-                    raise UnleakError(f"{self._folder} was deleted during the run")
-                ending.problems = [f"{self._folder} was deleted; this report ends at that moment"]
+            if ending.record_fault and not run.has_failed:  # Otherwise the report says it.
+                say(f"{ending.record_fault}; this report is whole, but cannot be shown again")
             for problem in ending.problems:
                 say(problem)
             report = finished(diagnose(run))
@@ -128,7 +126,9 @@ class _Diagnosis:
             outputs.emit(report, sys.stderr)
         except Exception as error:
             say(describe(error))
-        return ExitStatus.FINDINGS if outputs.fails(report) else ExitStatus.OK
+        if outputs.fails(report):
+            return ExitStatus.FINDINGS
+        return ExitStatus.BAD_INPUT if outputs.fail_on and run.has_failed else ExitStatus.OK
 
 
 def _default_folder() -> Path:

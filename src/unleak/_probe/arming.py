@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import mmap
+import multiprocessing.util
 import os
 import platform
 import signal
@@ -14,43 +16,19 @@ from types import FrameType
 import torch
 
 from .._record import control
-from .._record.events import Process, Role
-from .._record.holder_events import Census
-from .._record.writer import SUFFIX, RecordWriter
+from .._record.events import Failure, Process
 from . import devices, endings, internals, scout
-from .frames import reraise_without_probe
+from .containment import announce_fault, contained, is_the_programs
+from .process_file import ProcessFile
 from .session import Session
-
-_MOST_WAITING = 2000
-
-
-class _ProcessFile:
-    """A forked child's file is made only once the child has something to say.
-
-    A loader starts new workers on every epoch, and most have nothing.
-    """
-
-    def __init__(self, folder: str, *, at_once: bool) -> None:
-        name = f"{platform.node() or 'host'}-{os.getpid()}-{time.time_ns():x}{SUFFIX}"
-        self._path = os.path.join(folder, name.replace(os.sep, "_"))
-        self._writer = RecordWriter(self._path) if at_once else None
-        self._waiting: list[object] = []
-
-    def write(self, event: object) -> None:
-        if self._writer is not None:
-            self._writer.write(event)
-            return
-        self._waiting.append(event)
-        takes_steps = isinstance(event, Role) and (event.worker is None or _state.forks < 16)
-        if takes_steps or isinstance(event, Census) or len(self._waiting) > _MOST_WAITING:
-            self._writer = RecordWriter(self._path)
-            while self._waiting:
-                self._writer.write(self._waiting.pop(0))
 
 
 class _State:
     settings: control.Settings
+    file: ProcessFile
     session: Session
+    has_failed: mmap.mmap
+    """One byte, shared with forked children, so that each new worker does not fail anew."""
     takes_requests = False
     answered: str | None = None
     forks = 0
@@ -60,33 +38,57 @@ _state = _State()
 
 
 def arm() -> None:
+    """If this raises, nothing is watching, and nothing has been said."""
     text = os.environ.get(control.SETTINGS_VARIABLE)
     if not text:
         return
     _state.settings = control.Settings.from_text(text)
+    _state.has_failed = mmap.mmap(-1, 1)
     earlier = control.read_request(_state.settings.folder)
     _state.answered = earlier.token if earlier else None
+    _state.file = ProcessFile(_state.settings.folder, fork=None)
+    _state.session = Session(_write, _state.settings)
     _state.takes_requests = _listen_for_requests()
-    try:
-        _start(at_once=True)
-    except OSError as error:
-        raise RuntimeError(f"cannot write the record: {error.strerror}") from None
     atexit.register(_finish)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_parent=_count_fork, after_in_child=_restart_in_child)
-    _finish_with_multiprocessing()
-    scout.start_if_needed()
+    _finish_with_multiprocessing(_state)
+    multiprocessing.util.register_after_fork(_state, _finish_with_multiprocessing)
+    try:
+        _start()
+        scout.start_if_needed()
+    except Exception as error:
+        _give_up(error)
 
 
-def _start(*, at_once: bool) -> None:
-    file = _ProcessFile(_state.settings.folder, at_once=at_once)
-    _state.session = session = Session(file.write, _state.settings)
+def _start() -> None:
     process = Process(
-        os.getpid(), os.getppid(), platform.node(), time.time(), platform.python_version(), ""
+        os.getpid(),
+        os.getppid(),
+        platform.node(),
+        time.time(),
+        platform.python_version(),
+        str(torch.__version__),
+        _state.takes_requests,
     )
-    process.torch, process.takes_requests = str(torch.__version__), _state.takes_requests
-    session.journal.write(process)
-    session.start()
+    _state.session.journal.write(process)
+    _state.session.start()
+
+
+def _write(event: object) -> None:
+    if isinstance(event, Failure):
+        _state.has_failed[0] = 1
+    _state.file.write(event)
+
+
+def _give_up(error: Exception) -> None:
+    """For a fault while starting, when the session may be too incomplete to handle it."""
+    if is_the_programs(error):
+        raise error
+    with contextlib.suppress(Exception):
+        _write(Failure(announce_fault(error), 0))
+    with contextlib.suppress(Exception):
+        _state.session.switch_off()
 
 
 def _count_fork() -> None:
@@ -94,32 +96,36 @@ def _count_fork() -> None:
 
 
 def _restart_in_child() -> None:
-    with contextlib.suppress(Exception):
+    try:
+        _state.file = ProcessFile(_state.settings.folder, _state.forks)
         _state.session.switch_off()
-        _start(at_once=False)
+        if not _state.has_failed[0]:
+            _state.session = Session(_write, _state.settings)
+            _start()
+    except Exception as error:
+        _give_up(error)
 
 
-def _finish_with_multiprocessing() -> None:
+def _finish_with_multiprocessing(_: object) -> None:
     """Its children leave through `os._exit`, which skips `atexit`."""
-    import multiprocessing.util
-
-    def register(_: object = None) -> None:
-        multiprocessing.util.Finalize(None, _finish_child, exitpriority=100)
-
-    register()
-    multiprocessing.util.register_after_fork(_state, register)
+    multiprocessing.util.Finalize(None, _finish_child, exitpriority=100)
 
 
 def _finish_child() -> None:
-    import multiprocessing
-
-    if multiprocessing.parent_process() is not None:
-        _state.session.finish(sys.exc_info()[1])
+    try:
+        if multiprocessing.parent_process() is not None:
+            _state.session.finish(sys.exc_info()[1])
+    except BaseException as error:
+        if not contained(error):
+            raise
 
 
 def _finish() -> None:
-    with contextlib.suppress(KeyboardInterrupt):
+    try:
+        _state.file.note_any_failure()
         _state.session.finish(getattr(sys, "last_value", None))
+    except BaseException as error:
+        contained(error)  # The program is over: not even Ctrl-C has anything left to stop.
 
 
 def _listen_for_requests() -> bool:
@@ -138,8 +144,8 @@ def _on_request(number: int, frame: FrameType | None) -> None:
     try:
         _state.session.when_free(_answer, frame)
     except BaseException as error:
-        reraise_without_probe(error)
-        raise
+        if not contained(error):
+            raise
 
 
 internals.hide_from_compiler(_on_request)

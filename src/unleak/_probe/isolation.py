@@ -7,20 +7,28 @@ overflows the stack. In a child the wrappers, and all else that a census allocat
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
+import operator
 import os
 import pickle
 import select
 import signal
+import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
+
+if sys.platform != "win32":
+    import resource
 
 T = TypeVar("T")
 _DEADLINE_SECONDS = 45
+_SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG
+_NO_DEPRECATION = ("ignore", None, DeprecationWarning, None, 0)
+_call = operator.methodcaller("__call__")
 
 
 class ForkRefused(Exception):
@@ -31,91 +39,133 @@ class CensusLost(Exception):
     """The child crashed, hung or failed."""
 
 
+class CensusOverdue(CensusLost):
+    """The child was still at work at the deadline."""
+
+
 def in_child(work: Callable[[], T]) -> T:
     if not hasattr(os, "fork"):
         raise ForkRefused("this system has no fork")
-    with _child_signal_hidden():
-        pid, pipe = _fork(work)
+    with _child_signal_hidden(), contextlib.ExitStack() as cleanup:
         try:
-            answer = _read_until_deadline(pipe, pid)
-        finally:
-            os.close(pipe)
-            with contextlib.suppress(ChildProcessError, ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-    result: T = answer[1]
-    if not answer[0]:
-        raise CensusLost(answer[1])
+            pid, pipe = _start_child(work, cleanup)
+        except OSError as error:
+            if error.errno is None:  # A TimeoutError, say, from the program's signal handler.
+                raise
+            raise ForkRefused(f"fork was refused: {error.strerror}") from None
+        succeeded, answer = _read_until_deadline(pipe, pid)
+    if not succeeded:
+        raise CensusLost(answer)
+    result: T = answer
     return result
 
 
-def _fork(work: Callable[[], object]) -> tuple[int, int]:
+def _start_child(work: Callable[[], object], cleanup: contextlib.ExitStack) -> tuple[int, int]:
+    """Its pid, and the pipe on which it answers. `cleanup` ends it, even after Ctrl-C."""
+    parent = os.getpid()
+    results: list[int | None] = []
+    cleanup.callback(_end_children, results)
+    reading, writing = os.pipe()
+    cleanup.callback(os.close, reading)
     try:
-        reading, writing = os.pipe()
-    except OSError as error:
-        raise ForkRefused(error.strerror) from None
-    hooks = [(each, each[:]) for each in _fork_hook_lists()]
-    pid = -1
-    try:
-        for each, _ in hooks:
-            each.clear()
-        with _no_thread_warning():
-            pid = os.fork()
-            if pid == 0:
-                _be_the_child(work, writing)
-    except OSError as error:
-        os.close(reading)
-        raise ForkRefused(error.strerror) from None
+        _fork_unnoticed(results)
+        if os.getpid() != parent:
+            _cut_loose(parent, writing)
+            _answer(work, writing)
     finally:
-        if pid == 0:
+        if os.getpid() != parent:
             os._exit(0)
-        for each, registered in hooks:
-            each[:0] = registered
         os.close(writing)
-    return pid, reading
+    return next(filter(None, results)), reading
 
 
-def _be_the_child(work: Callable[[], object], pipe: int) -> None:
+def _fork_unnoticed(results: list[int | None]) -> None:
+    """Fork without the program's fork hooks, and without the warning about threads.
+
+    All calls are made from C in one go, so no other thread or signal handler runs while the hooks
+    are away. The child's pid is the only true value in `results`.
+    """
+    hooks = _fork_hook_lists()
+    # Not `catch_warnings`, after which warnings that were shown once would be shown again.
+    filters: Any = warnings.filters
+    hide = [*(each.clear for each in hooks), partial(filters.insert, 0, _NO_DEPRECATION)]
+    restore = [partial(each.extend, each[:]) for each in hooks]
+    restore.append(partial(filters.remove, _NO_DEPRECATION))
+    try:
+        results += map(_call, [*hide, os.fork, *restore])
+    finally:
+        if len(results) == len(hide):
+            results += map(_call, restore)
+
+
+def _end_children(pids: list[int | None]) -> None:
+    for pid in filter(None, pids):
+        with contextlib.suppress(ChildProcessError, ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
+def _cut_loose(parent: int, pipe: int) -> None:
+    """Leave the child none of the program's signals, finalizers and files, and no way to linger."""
     signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {signal.SIGALRM})
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(_DEADLINE_SECONDS + 5)  # In case the parent is killed and cannot end it.
+    signal.alarm(_DEADLINE_SECONDS + 5)
+    if prctl := _find_prctl():
+        prctl(_SIGNAL_AT_PARENTS_DEATH, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:
+        os._exit(0)
     gc.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.closerange(0, pipe)
     os.closerange(pipe + 1, 1 << 16)
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # If memory runs out, this copy goes first.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb") as score:
+        score.write(b"1000")  # If memory runs out, this copy goes first.
+
+
+def _answer(work: Callable[[], object], pipe: int) -> None:
     try:
         answer = pickle.dumps((True, work()))
     except Exception as error:
-        answer = pickle.dumps((False, f"{type(error).__name__}: {error}"))
+        answer = pickle.dumps((False, f"{type(error).__name__}: {error}"[:200]))
     view = memoryview(len(answer).to_bytes(8, "little") + answer)
     while view:
         view = view[os.write(pipe, view) :]
 
 
-def _is_blocked(pid: int) -> bool:
-    """A census never waits for anything, so a sleeping child has met a lock that nobody holds."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as status:
-            return status.read().rpartition(b")")[2].split()[0] == b"S"
-    except (OSError, IndexError):
-        return False
-
-
 def _read_until_deadline(pipe: int, pid: int) -> Any:
-    deadline = time.monotonic() + _DEADLINE_SECONDS
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
-    data = bytearray()
+    # Seconds are counted, not read from the clock, which goes on while a job is suspended.
+    data, waited = bytearray(), 0
     while len(data) < 8 or len(data) < 8 + int.from_bytes(data[:8], "little"):
         while not poller.poll(1000):
-            if time.monotonic() > deadline or (_is_blocked(pid) and not poller.poll(0)):
-                raise CensusLost("it took too long")
+            waited += 1
+            if waited >= _DEADLINE_SECONDS:
+                raise CensusOverdue("it took too long")
+            if _has_stalled(pid) and not poller.poll(0):
+                raise CensusLost("it got stuck")
         chunk = os.read(pipe, 1 << 16)
         if not chunk:
             raise CensusLost("its process died")
         data += chunk
     return pickle.loads(memoryview(data)[8:])
+
+
+def _has_stalled(pid: int) -> bool:
+    """A census never waits for anything, so a sleeping child has met a lock that nobody holds.
+
+    A dead one goes unnoticed on the pipe if another thread's fork has copied that.
+    """
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b")")[2].split()[0] in (b"S", b"Z")
+    except (OSError, IndexError):
+        return False
+
+
+@cache
+def _find_prctl() -> Any:
+    return getattr(ctypes.PyDLL(None), "prctl", None) if sys.platform == "linux" else None
 
 
 @cache
@@ -136,18 +186,7 @@ def prepare() -> None:
     """Done early, while the heap is small and before the program can freeze it."""
     if hasattr(os, "fork"):
         _fork_hook_lists()
-
-
-@contextlib.contextmanager
-def _no_thread_warning() -> Iterator[None]:
-    # Not `catch_warnings`, after which warnings that were shown once would be shown again.
-    filters: Any = warnings.filters
-    ignore = ("ignore", None, DeprecationWarning, None, 0)
-    filters.insert(0, ignore)
-    try:
-        yield
-    finally:
-        filters.remove(ignore)
+        _find_prctl()
 
 
 @contextlib.contextmanager

@@ -7,11 +7,13 @@ import linecache
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._record.events import Blind, End, Failure, Frame, Sample, Source, Stop
+from .._record.events import Blind, Crash, End, Failure, Frame, Sample, Source, Stop
+from .._record.holder_events import Inventory
 
 _LARGEST_SOURCE = 512 << 10
 _ALL_SOURCES = 2 << 20
 _MOST_EVENTS = 60_000
+_ALWAYS_WRITTEN = (Sample, Blind, Inventory, Stop, Failure, Crash, End)
 
 
 class Journal:
@@ -28,20 +30,20 @@ class Journal:
                 return
             self._said.add(event.what)
         self._events += 1
-        if self._events > _MOST_EVENTS and not isinstance(event, (Sample, Stop, Failure, End)):
+        if self._events > _MOST_EVENTS and not isinstance(event, _ALWAYS_WRITTEN):
+            self.write(Blind("the holders late in the run, as the record was full", True))
             return
         if not isinstance(event, Sample):
             for file in set(_files_in(event)) - self._files:
-                self.include(file)
+                self._include(file)
         self._sink(event)
 
-    def include(self, file: str) -> None:
-        if file not in self._files:
-            self._files.add(file)
-            text = "".join(linecache.getlines(file))
-            if 0 < len(text) <= min(_LARGEST_SOURCE, self._source_room):
-                self._source_room -= len(text)
-                self._sink(Source(file, text))
+    def _include(self, file: str) -> None:
+        self._files.add(file)
+        text = "".join(linecache.getlines(file))
+        if 0 < len(text) <= min(_LARGEST_SOURCE, self._source_room):
+            self._source_room -= len(text)
+            self._sink(Source(file, text))
 
 
 def _files_in(value: Any) -> Iterator[str]:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import platform
 import re
-import shutil
-import socket
 import time
 from pathlib import Path
 
@@ -24,7 +23,7 @@ _RUN_NAME = re.compile(r"\d{8}-\d{6}-.*-\d+(\.\d+)?")
 
 def new_run_folder(parent: Path) -> Path:
     """A new, empty folder under `parent`, which only its owner can read and git ignores."""
-    host = re.sub(r"[^\w-]", "_", socket.gethostname().partition(".")[0])
+    host = re.sub(r"[^\w-]", "_", platform.node().partition(".")[0])
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{host}-{os.getpid()}"
     try:
         parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +57,13 @@ def prune(parent: Path) -> None:
     ours = [folder for folder in run_folders(parent) if _RUN_NAME.fullmatch(folder.name)]
     for folder in ours[:-KEPT_RUNS]:
         if time.time() - last_sign_of_life(folder) > _KEPT_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+            delete(folder)
+
+
+def delete(folder: Path) -> None:
+    import shutil  # Slow to import, and seldom needed.
+
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _claim(folder: Path) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -27,8 +26,7 @@ def command_line(program: Sequence[str], cwd: Path | None = None) -> list[str]:
     words = list(program[1:] if any_command else program)
     name = words[0]
     path = os.path.join(cwd or "", name)
-    runnable = shutil.which(path if os.sep in name else name)
-    if runnable and (any_command or not os.path.exists(path)):
+    if (any_command or not os.path.exists(path)) and _which(path if os.sep in name else name):
         return words
     if not name or not os.path.exists(path):
         raise UnleakError(f"{name}: {'command not found' if any_command else 'no such file'}")
@@ -42,8 +40,14 @@ def command_line(program: Sequence[str], cwd: Path | None = None) -> list[str]:
 def python() -> str:
     """Our own Python, unless it lacks torch, as under pipx, and the user has activated another."""
     if find_spec("torch") is None:
-        return shutil.which("python") or shutil.which("python3") or sys.executable
+        return _which("python") or _which("python3") or sys.executable
     return sys.executable
+
+
+def _which(name: str) -> str | None:
+    import shutil  # Slow to import, and a script does not need it.
+
+    return shutil.which(name)
 
 
 def with_probe(environment: Mapping[str, str], settings: Settings) -> dict[str, str]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import socket
+import platform
 import time
 from collections.abc import Iterable
 
 import psutil
 
 from .._record.control import REQUEST_SIGNAL, SETTINGS_VARIABLE
-from .._record.events import Process
+from .._record.events import Failure, Process
 from .._record.job_events import Job
 from .._record.reader import Log
 
@@ -67,7 +67,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def is_here(event: Job | Process) -> bool:
-    return event.host == socket.gethostname()
+    return event.host == platform.node()
 
 
 def find(event: Job | Process, job: Job) -> psutil.Process | None:
@@ -87,7 +87,7 @@ def live_writers(
     found = {}
     for log in logs:
         event = log.last(Process)
-        if event and (event.takes_requests or not taking_requests):
+        if event and (not taking_requests or (event.takes_requests and not log.last(Failure))):
             process = find(event, job)
             if process:
                 found[log] = process

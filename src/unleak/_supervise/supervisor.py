@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
+import platform
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from .._record.control import Settings
-from .._record.errors import UnleakError
+from .._record.errors import UnleakError, describe
 from .._record.folders import HEARTBEAT_SECONDS
 from .._record.job_events import Job, JobEnd
 from .._record.writer import JOB_FILE, RecordWriter
 from .._version import __version__
-from .cgroup import Cgroup
 from .launch import command_line, with_probe
 from .signals import Relay, relaying
 from .size import Limit
@@ -38,6 +37,8 @@ class Ending:
     events: list[Job | JobEnd] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """What went wrong in the supervisor, a line each. The program ran regardless."""
+    record_fault: str | None = None
+    """Why the supervisor could not write its own events."""
 
     def read(self, reader: RunReader | None = None) -> Run:
         """The record. The supervisor's events come from memory, as the disk may have failed."""
@@ -45,6 +46,8 @@ class Ending:
 
         run = (reader or RunReader(self.folder)).read()
         run.jobs = [Log(self.events)]
+        if self.record_fault:
+            run.note_loss(self.record_fault)
         return run
 
 
@@ -74,7 +77,7 @@ def supervise(
     job = Job(
         list(program),
         os.path.realpath(cwd or "."),
-        socket.gethostname(),
+        platform.node(),
         os.getpid(),
         time.time(),
         __version__,
@@ -106,6 +109,8 @@ class _Watch:
         self._heartbeat = time.monotonic()
 
     def until_the_end(self, job: Job, settings: Settings, limit: Limit | None) -> Ending:
+        from .cgroup import Cgroup
+
         cgroup, kills_before, end = None, None, JobEnd(0.0)
         with self._surviving("cannot read the memory limit of this machine"):
             cgroup = Cgroup()
@@ -116,9 +121,10 @@ class _Watch:
         if settings.steps or limit:
             with self._surviving("--steps and --limit were switched off"):
                 self._enforce_stops(job, settings, end)
-        while self._child.poll() is None:
-            self._wait(1.0)
-        code = self._child.returncode
+        with self._surviving("signals were no longer passed on"):
+            while self._child.poll() is None:
+                self._wait(1.0)
+        code = self._child.wait()
         end.ended = time.time()
         end.exit_code, end.signal = (code, None) if code >= 0 else (None, -code)
         if cgroup and kills_before is not None:
@@ -146,26 +152,19 @@ class _Watch:
 
     def _write(self, event: Job | JobEnd) -> None:
         self._ending.events.append(event)
-        with self._surviving(f"the record in {self._ending.folder} is incomplete"):
+        try:
             if isinstance(event, Job):
                 self._writer = RecordWriter(str(self._path))
             if self._writer:
                 self._writer.write(event)
+        except FileNotFoundError:
+            self._ending.record_fault = "the record was deleted"
+        except OSError as error:
+            self._ending.record_fault = f"cannot write the record: {error.strerror}"
 
     @contextlib.contextmanager
     def _surviving(self, consequence: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            problem = f"{consequence}: {describe(error)}"
-            if problem not in self._ending.problems:
-                self._ending.problems.append(problem)
-
-
-def describe(error: Exception) -> str:
-    """An exception in a few words."""
-    if isinstance(error, UnleakError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    return f"a fault in unleak ({type(error).__name__}: {error})"
+            self._ending.problems.append(f"{consequence}: {describe(error)}")

@@ -55,7 +55,22 @@ def _arm() -> None:
             spec.loader.exec_module(package)
         importlib.import_module("unleak._probe.arming").arm()
     except Exception as error:
-        sys.stderr.write("unleak: switched off (" + str(error) + "). The program goes on.\n")
+        _give_up(ascii(str(error) or type(error).__name__)[1:-1][:200])
+
+
+def _give_up(reason: str) -> None:
+    """Say so, and leave the note that `_record.writer` describes: that module may not load here."""
+    import contextlib
+    import json
+
+    if sys.__stderr__ is not None:
+        with contextlib.suppress(OSError):
+            os.write(2, ("unleak: switched off (" + reason + "). The program goes on.\n").encode())
+    with contextlib.suppress(Exception):
+        folder = json.loads(os.environ["UNLEAK_PROBE"])["folder"]
+        path = os.path.join(folder, str(os.getpid()) + ".failed")
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as note:
+            note.write(reason + "\n")
 
 
 def _run_next_sitecustomize() -> None:

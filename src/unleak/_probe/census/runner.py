@@ -14,6 +14,7 @@ T = TypeVar("T")
 # About 50,000 overflow it.
 _NODES_IN_PROCESS = 12_000
 _UNLIMITED = 1 << 40
+_MOST_LOSSES = 3
 
 
 class CensusRunner:
@@ -24,7 +25,7 @@ class CensusRunner:
 
     @property
     def has_given_up(self) -> bool:
-        return self._losses >= 3
+        return self._losses >= _MOST_LOSSES
 
     def run(self, order: Order, read: Callable[[Survey], T]) -> T | None:
         """`read` turns the survey into something small that can be pickled."""
@@ -33,8 +34,9 @@ class CensusRunner:
                 order.most_nodes = _UNLIMITED
                 return isolation.in_child(lambda: read(Survey(order)))
             except isolation.CensusLost as reason:
-                self._losses += 1
-                self._write(Blind(f"one census of the holders ({reason})", of_holders=True))
+                # The program has waited out the whole deadline, and must not do so again.
+                self._losses += _MOST_LOSSES if isinstance(reason, isolation.CensusOverdue) else 1
+                self._write(Blind(f"some holders, as a census failed ({reason})", of_holders=True))
                 return None
             except isolation.ForkRefused as reason:
                 self._write(Blind(f"large graphs beyond their newest nodes ({reason})"))
