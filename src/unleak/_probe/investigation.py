@@ -16,14 +16,17 @@ from .sampler import Sampler
 from .schedule import LoopSchedule
 from .steps import Clock, Site
 from .suspects import Suspects
+from .trace import mode
 from .trace.tracer import Tracer
 
 # What looking closely may cost: seconds to begin with, and then a share of the run.
 _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
+_REMEASURING_BUDGET = (1.0, 0.02)
 _FIRST_STEPS_TRACED = 100
 _ALWAYS_AFFORDED = 4
+_MEASUREMENTS_NEEDED = 2
 _LASTING_LOOP = 5
 _MOST_LOOPS = 8
 _WORTH_A_TRACE = 16 << 10
@@ -58,6 +61,10 @@ class Investigation:
         self._started = time.monotonic()
         self._traced_levels: tuple[int, int] | None = None
 
+    def is_at_rest(self) -> bool:
+        """No operator and no line is being traced."""
+        return self.tracer.window is None and not self.suspects.lines.watches and mode.is_idle()
+
     def on_new_site(self, site: Site, frame: FrameType) -> None:
         """Code that runs for the first time may hold the peak, and never run again."""
         if site.kind == "backward" and not self._censuses and not self.sampler.in_worker:
@@ -77,11 +84,11 @@ class Investigation:
             self.tracer.open(self._clock.step, 1, at_step_start=False)
 
     def on_step(self, site: Site, frame: FrameType) -> None:
-        step, started = self._clock.step, time.perf_counter()
+        step, started = self._clock.step, time.thread_time()
         loop = self._loops.get(site) or self._add_loop(site)
-        loop.turns += 1
+        loop.turns = site.steps_ended
         was_tracing = self.tracer.window is not None
-        if was_tracing or self.suspects.lines.watches or self.sampler.is_due(step, started):
+        if was_tracing or self.suspects.lines.watches or self.sampler.is_due(step):
             self.suspects.read_gauges(step, site, frame)
             self.tracer.on_step(step)
             pressure = self.sampler.read(step, site.id)
@@ -92,10 +99,9 @@ class Investigation:
                     loop.forgive(_TRACING_RISE)
                 earlier = self._traced_levels[1] if self._traced_levels else 0
                 self._traced_levels = (self._high_water(), max(pressure, earlier))
-            else:
-                self.sampler.charge(started)
             if self.sampler.write_if_due(step):
                 self.suspects.write_trends()
+            self.sampler.charge(0 if was_tracing else time.thread_time() - started)
             self._consider_census(loop, site, frame, pressure)
             self._consider_peak(pressure)
             self.suspects.watch_lines(step, frame)
@@ -153,7 +159,9 @@ class Investigation:
         is_traced = self.tracer.window is not None
         risen = loop.has_risen(_WORKER_RISE if in_worker else _TRACING_RISE * is_traced)
         if risen or loop.is_follow_up():
-            due = loop.censuses < _ALWAYS_AFFORDED or self._can_afford(_SUSPICION_BUDGET)
+            is_known = not risen and not loop.is_puzzling and loop.repeats >= _MEASUREMENTS_NEEDED
+            budget = _REMEASURING_BUDGET if is_known else _SUSPICION_BUDGET
+            due = loop.censuses < _ALWAYS_AFFORDED or self._can_afford(budget)
         elif loop.is_starting():
             budget = _SUSPICION_BUDGET if loop.turns > _LASTING_LOOP else _STARTING_BUDGET
             due = not in_worker and (len(self._loops) == 1 or self._can_afford(budget))

@@ -9,10 +9,14 @@ from collections.abc import Callable
 from .._record.events import BLOCK_BYTES, Device, Sample
 from . import counters, devices, internals
 
-# Every one of the first steps is read and written. Later a row covers a 64th of the run so far.
+# Every one of the first steps is read and written. Later a row covers a share of the run so far.
 _DENSE_STEPS = 128
-_ROWS_TO_DOUBLE = 64
-_TIME_SHARE = 1 / 400
+_ROWS_TO_DOUBLE = 32
+# Reading malloc's totals takes milliseconds on an untidy heap. Past this budget, of seconds and
+# then a share of the run, the rows are fewer.
+_FREE_SECONDS = 0.1
+_TIME_SHARE = 1 / 600
+_ROWS_TO_DOUBLE_IF_COSTLY = 12
 
 
 class Sampler:
@@ -25,19 +29,25 @@ class Sampler:
         self._next_row = self._high = self._private = 0
         self._next_reading = 0.0
         self._next_slow_reading = 0.0
+        self._started = time.perf_counter()
+        self._seconds = self._high_point_seconds = 0.0
 
-    def is_due(self, step: int, now: float) -> bool:
-        return now >= self._next_reading or step < _DENSE_STEPS or step >= self._next_row
+    def is_due(self, step: int) -> bool:
+        return step >= self._next_row or time.perf_counter() >= self._next_reading
 
-    def charge(self, started: float) -> None:
-        """Space the readings by what this one, begun at `started`, has cost."""
-        now = time.perf_counter()
-        self._next_reading = now + min((now - started) / _TIME_SHARE, 5.0)
+    def charge(self, seconds: float) -> None:
+        """Space the readings by the CPU time that this one has cost."""
+        seconds, self._high_point_seconds = seconds + self._high_point_seconds, 0.0
+        self._seconds += seconds
+        self._next_reading = time.perf_counter() + min(seconds / _TIME_SHARE, 5.0)
 
     def note_high_point(self, step: int) -> None:
         """Before backward, when the step's activations are all there."""
-        if self.is_due(step + 1, time.perf_counter()) and (heap := counters.heap()):
-            self._high = max(self._high, heap[0])
+        if self.is_due(step + 1) and self._high_point_seconds < _FREE_SECONDS / 100:
+            started = time.thread_time()
+            if heap := counters.heap():
+                self._high = max(self._high, heap[0])
+            self._high_point_seconds += time.thread_time() - started
 
     def read(self, step: int, site: int | None) -> int:
         """Take a reading, and return one figure for all the memory in use."""
@@ -73,7 +83,10 @@ class Sampler:
     def write_if_due(self, step: int) -> bool:
         if step < self._next_row:
             return False
-        self._next_row = step + (1 if step < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)
+        if self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
+            self._next_row = step + max(step // _ROWS_TO_DOUBLE_IF_COSTLY, 1)
+        else:
+            self._next_row = step + (1 if step < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)
         self.flush()
         return True
 

@@ -20,6 +20,8 @@ class LoopSchedule:
         self.turns = 0
         """Steps that this loop has ended."""
         self.censuses = 0
+        self.repeats = 0
+        """Censuses since the last that found something new, or that a rise called for."""
         self.is_puzzling = False
         """Its last census left a rise unexplained."""
         self._last_turn = 0
@@ -85,6 +87,7 @@ class LoopSchedule:
 
     def note_census(self, pressure: int, *, risen: bool, new: bool, open_question: bool) -> None:
         """`new`: it found something new. `open_question`: it left something to confirm."""
+        self.repeats = 0 if new or risen else self.repeats + 1
         if risen and not new:
             self._fruitless += 1
         self._gap = (

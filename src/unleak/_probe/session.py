@@ -23,6 +23,7 @@ from .census.references import state_of
 from .frames import is_user_file, local_value
 from .investigation import Investigation
 from .journal import Journal
+from .passes import Passes
 from .steps import Clock, Site
 from .trace import mode
 
@@ -37,6 +38,7 @@ class Session:
         self.journal = Journal(sink)
         self.investigation = Investigation(self.clock, self.journal.write, self.fail)
         self._settings = settings
+        self._passes = Passes(self.clock, settings.steps)
         self._lock = threading.Lock()
         self._sites_written = 0
         self._is_on = False
@@ -46,7 +48,7 @@ class Session:
     def start(self) -> None:
         isolation.prepare()
         self._is_on = True
-        taps.listen(self._on_event)
+        taps.listen(self._on_event, counts_steps=True)
 
     def end_call(self, frame: FrameType) -> None:
         """End a step of this session alone, whose steps are calls of one function."""
@@ -68,6 +70,7 @@ class Session:
 
     def switch_off(self) -> None:
         self._is_on = False
+        self._passes.settle()
         lines = self.investigation.suspects.lines
         lines.watches = []
         lines.detach(sys._getframe())
@@ -101,6 +104,7 @@ class Session:
         try:
             gc.disable()
             lines.is_paused = True
+            self._passes.settle()
             with internals.no_overrides():
                 yield True
         except Exception as error:
@@ -147,7 +151,7 @@ class Session:
                 self.stop("limit", frame, name)
 
     def _on_event(self, kind: Any, frame: FrameType, subject: Any) -> None:
-        """The hot path: an inner loop's call does no more than count."""
+        """The hot path: most events are only counted."""
         if not self._is_on:
             self.switch_off()
             return
@@ -158,23 +162,35 @@ class Session:
             if kind == "detach":
                 self.investigation.tracer.flow.note_detach(subject, frame)
                 return
-            if kind == "forward" and self.investigation.tracer.window is None:
-                if self.clock.repeats_inner_call(frame) and mode.is_idle():
-                    return
             if internals.takes_no_step():
                 return
             site = self.clock.site_at(kind, frame)
             if site is None:
                 return
+            self._passes.settle(site)
             ends_step = self.clock.fire(site, subject)
-            if kind == "backward":
-                self.investigation.sampler.note_high_point(self.clock.step)
-            is_routine = site.id < self._sites_written and self.investigation.tracer.window is None
             is_larger = kind == "forward" and site.sees_larger_input()
-            if ends_step or is_larger or kind == "optimizer" or not (is_routine and mode.is_idle()):
+            if self._needs_a_look(site, subject, ends_step=ends_step) or is_larger:
                 self._look_closer(site, frame, subject, ends_step=ends_step, is_larger=is_larger)
+            if self.investigation.is_at_rest():
+                self._passes.offer(site, frame, ends_step=ends_step)
         except Exception as error:
             self.fail(error)
+
+    def _needs_a_look(self, site: Site, subject: Any, *, ends_step: bool) -> bool:
+        investigation, step = self.investigation, self.clock.step
+        if site.kind == "backward":
+            investigation.sampler.note_high_point(step)
+        elif site.kind == "optimizer" and investigation.tracer.flow.count_step(subject):
+            return True
+        if site.id >= self._sites_written or not investigation.is_at_rest():
+            return True
+        return ends_step and (
+            investigation.sampler.is_due(step) or self._must_stop() or bool(self._postponed)
+        )
+
+    def _must_stop(self) -> bool:
+        return self._has_stopped or self.clock.step >= (self._settings.steps or sys.maxsize)
 
     def _look_closer(
         self, site: Site, frame: FrameType, subject: Any, *, ends_step: bool, is_larger: bool
@@ -188,9 +204,8 @@ class Session:
             if ends_step:
                 investigation.on_step(site, frame)
                 self.check_devices(frame, investigation.sampler.latest.devices)
-                if self._has_stopped or step >= (self._settings.steps or sys.maxsize):
-                    if not investigation.sampler.in_worker:
-                        self.stop("steps", frame)
+                if self._must_stop() and not investigation.sampler.in_worker:
+                    self.stop("steps", frame)
             if is_larger:
                 investigation.on_larger_input()
             if site.kind == "optimizer":

@@ -13,7 +13,6 @@ from .frames import is_user_file, outward, user_stack
 _MOST_SITES = 256
 _MOST_STACKS = 4096
 _DEEPEST_STACK = 64
-_CALLS_UNCHECKED = 64
 _MUCH_LARGER = 1.5
 # An inner loop that turns this often with no step around it is the real loop after all.
 _LONGEST_INNER_LOOP = 4096
@@ -26,13 +25,14 @@ class Site:
         self.kind = kind
         self.stack = stack
         self.turns = 0
+        self.steps_ended = 0
         self.user_stack: list[Frame] = []
         self.last_step = -1
         self.calls_in_step = 0
         self.module: Callable[[], object] = lambda: None
         # Turns many times a batch, as a loop over time steps does, and so ends no step.
         self.inner = False
-        self.longest_burst = self._largest_input = 0
+        self.longest_burst = self.input_size = self._largest_input = 0
         # For a loader: which sites fired next after its last two calls.
         self.followers: tuple[Site | None, Site | None] = (None, None)
         # For a site that marks batches: how it is finding out which others are inner.
@@ -42,7 +42,7 @@ class Site:
 
     def sees_larger_input(self) -> bool:
         """Call from its tap. Whether the module's input is much larger than any before."""
-        size = 0 if self.inner else internals.size_of_forward_input()
+        size = self.input_size = 0 if self.inner else internals.size_of_forward_input()
         if size <= self._largest_input * _MUCH_LARGER:
             return False
         is_first, self._largest_input = not self._largest_input, size
@@ -64,7 +64,6 @@ class Clock:
         self._by_offsets: dict[tuple[int, ...], Site] = {}
         self._by_positions: dict[tuple[object, ...], Site] = {}
         self._new_loader: Site | None = None
-        self._inner_calls: dict[tuple[int, int, int], Site] = {}
         self._last_fired: Site | None = None
 
     def site_at(self, kind: SiteKind, frame: FrameType) -> Site | None:
@@ -74,19 +73,17 @@ class Clock:
             offsets += (id(current.f_code), current.f_lasti)
             current = current.f_back
         key = tuple(offsets)
-        site = self._by_offsets.get(key) or self._add(kind, frame, key)
-        if site is not None and site.inner and len(self._inner_calls) < _MOST_SITES:
-            self._inner_calls[id(frame), key[0], key[1]] = site
-        return site
+        return self._by_offsets.get(key) or self._add(kind, frame, key)
 
-    def repeats_inner_call(self, frame: FrameType) -> bool:
-        """Count the call without reading the stack, if this very frame has made it in this step."""
-        site = self._inner_calls.get((id(frame), id(frame.f_code), frame.f_lasti))
-        if site is None or site.calls_in_step % _CALLS_UNCHECKED == 0:
-            return False
-        site.turns += 1
-        site.calls_in_step += 1
-        return True
+    def count(self, site: Site, calls: int) -> None:
+        """Calls of a forward site that each did as the last one that was fired."""
+        site.turns += calls
+        if site.inner:
+            site.calls_in_step += calls
+        else:
+            self.step += calls
+            site.steps_ended += calls
+            site.last_step = self.step
 
     def fire(self, site: Site, subject: object) -> bool:
         """Count one call. True if it ends a step and begins the next."""
@@ -120,7 +117,7 @@ class Clock:
             self._find_inner_sites(site)
         if ends:
             self.step += 1
-            self._inner_calls.clear()
+            site.steps_ended += 1
             self._new_loader, site.calls_in_step = None, 1
         self.step_has_work = site.kind != "loader" or (self.step_has_work and not ends)
         site.last_step = self.step
@@ -134,6 +131,7 @@ class Clock:
         ends = site.kind == self.pacer
         site.turns += 1
         self.step += ends
+        site.steps_ended += ends
         site.last_step, self.step_has_work = self.step, False
         return ends
 
@@ -168,7 +166,6 @@ class Clock:
             for other in self.sites:
                 if other.inner and self._new_loader is None and not other.is_deeper_than(site):
                     other.inner = other.last_step != self.step
-                    self._inner_calls.clear()
             return False
         if any(other.kind == "backward" for other in self.sites):
             return False

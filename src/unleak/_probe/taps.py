@@ -25,17 +25,49 @@ _listeners: list[Listener] = []
 _undo: list[Callable[[], None]] = []
 # `forward` methods seen to run inside another module's call. Held, so that their ids stay theirs.
 _nested: dict[int, CodeType] = {}
+_counting: list[Listener] = []
+_passes: dict[tuple[int, ...], Pass] = {}
+_frame_at = sys._getframe
 
 
-def listen(listener: Listener) -> None:
+class Pass:
+    """So many more forward calls from one place are counted, and not announced."""
+
+    __slots__ = ("calls", "left", "place")
+
+    def __init__(self, place: tuple[int, ...], calls: int) -> None:
+        self.place, self.calls, self.left = place, calls, calls
+
+
+def grant(caller: FrameType, calls: int) -> Pass | None:
+    """None while watches are nested, as each must count every call for itself."""
+    if len(_counting) != 1:
+        return None
+    outer = caller.f_back or caller
+    place = (id(caller), id(caller.f_code), caller.f_lasti, outer.f_lasti)
+    granted = _passes[place] = Pass(place, calls)
+    return granted
+
+
+def withdraw(granted: Pass) -> int:
+    """Returns how many calls it let by."""
+    _passes.pop(granted.place, None)
+    return granted.calls - granted.left
+
+
+def listen(listener: Listener, *, counts_steps: bool = False) -> None:
     if not _listeners:
         _install()
     _listeners.insert(0, listener)
+    if counts_steps:
+        _counting.append(listener)
+        _passes.clear()
 
 
 def stop_listening(listener: Listener) -> None:
-    if listener in _listeners:
-        _listeners.remove(listener)
+    for each in (_listeners, _counting):
+        if listener in each:
+            each.remove(listener)
     while _undo and not _listeners:
         _undo.pop()()
 
@@ -73,9 +105,19 @@ class _ForwardTap:
     def __get__(self, module: object, owner: object = None) -> None:
         if is_dynamo_tracing() or module is None:
             return
-        call = sys._getframe(1)
-        caller = call.f_back
-        if caller and id(caller.f_code) not in _nested and call.f_code is WRAPPED_CALL_CODE:
+        try:
+            caller = _frame_at(2)
+        except ValueError:  # The module is a native thread's first call.
+            return
+        if (code := id(caller.f_code)) in _nested:
+            return
+        if _passes:
+            outer = caller.f_back or caller
+            granted = _passes.get((id(caller), code, caller.f_lasti, outer.f_lasti))
+            if granted is not None and granted.left > 0:
+                granted.left -= 1
+                return
+        if _frame_at(1).f_code is WRAPPED_CALL_CODE:
             try:
                 _announce_if_outermost(caller, module)
             except BaseException as error:

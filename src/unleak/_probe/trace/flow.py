@@ -107,12 +107,19 @@ class GradientFlow:
             known.detached_at = user_stack(frame)
             self._steps.clear()
 
+    def count_step(self, optimizer: Any) -> bool:
+        """True if this step of the optimizer is due for a check."""
+        if len(self._steps) <= _MOST_PARAMETERS:
+            self._steps[id(optimizer)] = self._steps.get(id(optimizer), 0) + 1
+        return self._is_due(optimizer)
+
+    def _is_due(self, optimizer: Any) -> bool:
+        """At its first steps, and then ever more rarely."""
+        count = self._steps.get(id(optimizer), 0)
+        return count > 0 and (count <= _EARLY_CHECKS or not count & (count - 1))
+
     def check(self, optimizer: Any, step: int, frame: FrameType) -> None:
-        """After an optimizer's first steps, and then ever more rarely."""
-        if len(self._steps) > _MOST_PARAMETERS:
-            return
-        count = self._steps[id(optimizer)] = self._steps.get(id(optimizer), 0) + 1
-        if count > _EARLY_CHECKS and count & (count - 1):
+        if not self._is_due(optimizer):
             return
         for group in vars(optimizer).get("param_groups", ()):
             for parameter in group["params"]:
