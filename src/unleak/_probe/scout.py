@@ -16,7 +16,8 @@ from typing import Any
 import torch
 
 from . import frames, internals, loops, taps
-from .frames import is_user_file, local_value, outward, reraise_without_probe
+from .containment import contained
+from .frames import is_user_file, local_value, outward
 
 _TRAINING = {"backward", "grad", "DataLoader", "optim", "fit", "from_pretrained", "setprofile"}
 _MODULES = {"Module", "Sequential", "Linear", "Embedding", "eval", "parameters"}
@@ -44,19 +45,20 @@ class Scout:
         taps.stop_listening(self.on_tap)
 
     def on_profile(self, frame: FrameType, event: str, function: Any) -> None:
-        if frames.HOOKS_TAKE_SNAPSHOTS:
-            frames.drop_snapshot(frame)
         self._events += 1
-        if self._events % _FREE_EVENTS == 0:
-            if self._events > _EVENTS_A_SECOND * (time.monotonic() - self._started):
-                self.stop()
-        if event == "c_call" and is_user_file(frame.f_code.co_filename) and _is_torch(function):
-            try:
-                if self._marks_a_step(frame):
+        try:
+            if frames.HOOKS_TAKE_SNAPSHOTS:
+                frames.drop_snapshot(frame)
+            if self._events % _FREE_EVENTS == 0:
+                if self._events > _EVENTS_A_SECOND * (time.monotonic() - self._started):
+                    self.stop()
+            if event == "c_call" and is_user_file(frame.f_code.co_filename):
+                if _is_torch(function) and self._marks_a_step(frame):
                     taps.announce("loop", frame, None)
-            except BaseException as error:
-                reraise_without_probe(error)
+        except BaseException as error:
+            if not contained(error):
                 raise
+            sys.setprofile(None)
 
     def _marks_a_step(self, frame: FrameType) -> bool:
         key = (id(frame.f_code), frame.f_lasti)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Literal
@@ -18,9 +16,9 @@ import torch
 
 from .._record import events
 from .._record.control import Settings
-from . import counters, endings, internals, isolation, taps
+from . import containment, counters, endings, internals, isolation, taps
 from .census.references import state_of
-from .frames import is_user_file, local_value
+from .frames import local_value
 from .investigation import Investigation
 from .journal import Journal
 from .passes import Passes
@@ -43,11 +41,13 @@ class Session:
         self._sites_written = 0
         self._is_on = False
         self._has_stopped = False
+        self._holds_collector = False
         self._postponed: Callable[[FrameType | None], None] | None = None
 
     def start(self) -> None:
-        isolation.prepare()
         self._is_on = True
+        containment.on_fault.append(self.fail)
+        isolation.prepare()
         taps.listen(self._on_event, counts_steps=True)
 
     def end_call(self, frame: FrameType) -> None:
@@ -70,6 +70,10 @@ class Session:
 
     def switch_off(self) -> None:
         self._is_on = False
+        if self._holds_collector:  # This may be a child, forked while another thread was guarded.
+            gc.enable()
+        if self.fail in containment.on_fault:
+            containment.on_fault.remove(self.fail)
         self._passes.settle()
         lines = self.investigation.suspects.lines
         lines.watches = []
@@ -79,20 +83,16 @@ class Session:
             taps.stop_listening(self._on_event)
 
     def fail(self, error: Exception) -> None:
-        if _is_the_programs(error):
-            raise error
-        if self._is_on:
-            self._is_on = False
-            message = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-            if isinstance(error, OSError):
-                message = f"cannot write the record: {error.strerror}"
-            with contextlib.suppress(Exception):
-                os.write(2, f"unleak: switched off ({message}). The program goes on.\n".encode())
-                if os.environ.get("UNLEAK_DEBUG"):
-                    traceback.print_exception(error)
-                self.journal.write(events.Failure(message, self.clock.step))
-            self.investigation.suspects.lines.watches = []
-            self.investigation.tracer.abandon()
+        with containment.SpareStack():
+            if containment.is_the_programs(error):
+                raise error
+            if self._is_on:
+                self._is_on = False
+                reason = containment.announce_fault(error)
+                with contextlib.suppress(Exception):
+                    self.journal.write(events.Failure(reason, self.clock.step))
+                self.investigation.suspects.lines.watches = []
+                self.investigation.tracer.abandon()
 
     @contextlib.contextmanager
     def guarded(self, *, wait: bool = False) -> Iterator[bool]:
@@ -100,8 +100,9 @@ class Session:
         if not self._is_on or not self._lock.acquire(wait, 5 if wait else -1):
             yield False
             return
-        lines, collects = self.investigation.suspects.lines, gc.isenabled()
+        lines = self.investigation.suspects.lines
         try:
+            self._holds_collector = gc.isenabled()
             gc.disable()
             lines.is_paused = True
             self._passes.settle()
@@ -111,8 +112,9 @@ class Session:
             self.fail(error)
         finally:
             lines.is_paused = False
-            if collects:
+            if self._holds_collector:
                 gc.enable()
+            self._holds_collector = False
             self._lock.release()
 
     def when_free(self, task: Callable[[FrameType | None], None], frame: FrameType | None) -> None:
@@ -158,6 +160,11 @@ class Session:
         try:
             if kind == "inference":
                 mode.detach()
+                return
+            if kind == "compiled":
+                self.investigation.tracer.abandon()
+                mode.detach()
+                self.journal.write(events.Blind(internals.HIDDEN_BY_COMPILE))
                 return
             if kind == "detach":
                 self.investigation.tracer.flow.note_detach(subject, frame)
@@ -246,17 +253,3 @@ def _role() -> events.Role:
     worker = torch.utils.data.get_worker_info()
     role.worker = worker.id if worker is not None else None
     return role
-
-
-def _is_the_programs(error: Exception) -> bool:
-    """The probe calls none of the program's code, but a signal handler can run anywhere."""
-    handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = {id(getattr(handler, "__code__", None)) for handler in handlers}
-    return any(
-        (
-            id(frame.f_code) in codes - {id(None)}
-            and not frame.f_globals["__name__"].startswith("unleak")
-        )
-        or is_user_file(frame.f_code.co_filename)
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-    )

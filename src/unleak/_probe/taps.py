@@ -15,6 +15,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from . import internals
+from .containment import contained
 from .frames import MISSING, reraise_without_probe
 from .internals import CALL_CODE, WRAPPED_CALL_CODE, is_dynamo_tracing
 
@@ -80,7 +81,11 @@ def announce(event: str, frame: FrameType, subject: object) -> None:
 def mark_step() -> None:
     """For `unleak.step()`, whose caller's line is the site."""
     if not is_dynamo_tracing() and _listeners:
-        announce("manual", sys._getframe(2), None)
+        try:
+            announce("manual", sys._getframe(2), None)
+        except BaseException as error:
+            if not contained(error):
+                raise
 
 
 def _tap(event: Event, subject: object) -> None:
@@ -121,8 +126,8 @@ class _ForwardTap:
             try:
                 _announce_if_outermost(caller, module)
             except BaseException as error:
-                reraise_without_probe(error)
-                raise
+                if not contained(error):
+                    raise
 
 
 class _AttributeTap:
@@ -138,8 +143,8 @@ class _AttributeTap:
             try:
                 _tap(self._event, instance)
             except BaseException as error:
-                reraise_without_probe(error)
-                raise
+                if not contained(error):
+                    raise
         return vars(instance)[self._name]
 
     def __set__(self, instance: object, value: object) -> None:
@@ -162,9 +167,11 @@ class _CompiledTap:
             try:
                 if callable(function := internals.compiled_function(wrapper, self._name)):
                     _announce_if_outermost(wrapper.f_back, function)
+                    if internals.MODES_DISTURB_COMPILE:
+                        announce("compiled", wrapper, function)
             except BaseException as error:
-                reraise_without_probe(error)
-                raise
+                if not contained(error):
+                    raise
         return self._original
 
 
@@ -173,7 +180,11 @@ class _DetachTap:
 
     def __get__(self, parameter: object, owner: type | None = None) -> Any:
         if not is_dynamo_tracing() and parameter is not None:
-            _tap("detach", parameter)
+            try:
+                _tap("detach", parameter)
+            except BaseException as error:
+                if not contained(error):
+                    raise
         return torch.Tensor.detach_.__get__(parameter, owner)
 
 
@@ -182,6 +193,10 @@ def _before(event: Event, original: Callable[..., Any]) -> Callable[..., Any]:
         try:
             if not is_dynamo_tracing():
                 _tap(event, None)
+        except BaseException as error:
+            if not contained(error):
+                raise
+        try:
             return original(*args, **kwargs)
         except BaseException as error:
             reraise_without_probe(error)
@@ -196,8 +211,8 @@ def _after_optimizer_step(optimizer: object, args: object, kwargs: object) -> No
         try:
             _tap("optimizer", optimizer)
         except BaseException as error:
-            reraise_without_probe(error)
-            raise
+            if not contained(error):
+                raise
 
 
 def _install() -> None:
