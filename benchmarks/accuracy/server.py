@@ -91,7 +91,9 @@ def _be_the_program(folder, settings, trial, arm):
     main = sys.modules["__main__"] = type(sys)("__main__")
     main.__file__ = os.path.join(folder, "train.py")
     try:
-        exec(compile(io.open_code(main.__file__).read(), main.__file__, "exec"), vars(main))
+        with io.open_code(main.__file__) as file:
+            code = compile(file.read(), main.__file__, "exec")
+        exec(code, vars(main))
     except Exception:
         traceback.print_exc()
         status = 1

@@ -10,13 +10,14 @@ from typing import Any
 
 from .._record.events import Frame
 from .._record.holder_events import Link
-from . import internals
+from . import frames, internals
 from .census.graphs import inputs, top_node
 from .census.heap import cycle_through
 from .census.references import kind_of
 from .census.roots import Anchor
 from .frames import MISSING, is_user_file, local_values, outward, reraise_without_probe, user_stack
 from .gauges import Gauge, measure
+from .weights import Tail, weigh_added
 
 # Nodes visited here keep a wrapper, which deepens the stack when their graph is freed.
 _MOST_NODES_FOR_A_LINE = 24
@@ -31,28 +32,45 @@ class Watch:
         self.suspect = suspect
         self.best: tuple[int, list[Frame]] = (0, [])
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether watching for longer is unlikely to find a better line."""
+        return bool(self.best[1])
+
     def gain(self, frame: FrameType) -> int:
         """How much it gained since the last call."""
         raise NotImplementedError
 
 
 class SizeWatch(Watch):
+    """Of two lines that add to one container, the one whose entries weigh more counts."""
+
     def __init__(self, gauge: Gauge) -> None:
         super().__init__(gauge.id)
-        self._kind, self._holder = gauge.kind, Anchor(gauge.path)
+        self._gauge, self._holder = gauge, Anchor(gauge.path)
         self._size: int | None = None
+        self._tail = Tail()
+
+    @property
+    def is_settled(self) -> bool:
+        return super().is_settled and not self._gauge.scales.gained_less_than_usual
 
     def gain(self, frame: FrameType) -> int:
         thing = self._holder.resolve(frame)
         if thing is MISSING:
             return 0
-        size = measure(self._kind, thing)
+        size = measure(self._gauge.kind, thing)
         earlier = self._size
         if size is None:
             self._size = id(thing)
             return earlier is not None and earlier != id(thing)
         self._size = size
-        return 0 if earlier is None else size - earlier
+        if size == earlier:
+            return 0
+        added = self._tail.appended(thing) if self._gauge.kind == "length" else None
+        if earlier is None or not added:
+            return 0 if earlier is None else size - earlier
+        return added + weigh_added(thing, added).total
 
 
 class ChainWatch(Watch):
@@ -155,8 +173,6 @@ class LineTracer:
             for each in outward(frame):
                 if each.f_trace is _on_line:
                     each.f_trace = None
-                    if sys.version_info < (3, 11) and local_values(each):
-                        each.f_locals.clear()  # Tracing left a snapshot of the variables.
 
     def look(self, frame: FrameType, next_frame: FrameType | None) -> None:
         """Charge any gain to the line that was running, and note that `next_frame` runs now."""
@@ -175,18 +191,21 @@ _tracers: list[LineTracer] = []
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
+    frames.drop_snapshot(frame)
     if is_user_file(frame.f_code.co_filename) and _safely_look(frame.f_back or frame, frame):
         return _on_line
     return None
 
 
 def _on_line(frame: FrameType, event: str, argument: object) -> Any:
+    frames.drop_snapshot(frame)
     _safely_look(frame, frame.f_back if event == "return" else frame)
     return None
 
 
 def _on_profile(frame: FrameType, event: str, argument: object) -> None:
     """Only a gain within a built-in call, such as `append`, can be pinned to its line."""
+    frames.drop_snapshot(frame)
     if is_user_file(frame.f_code.co_filename):
         _safely_look(frame, frame if event == "c_call" else None)
 

@@ -18,6 +18,7 @@ from .census.roots import Path, resolve
 from .frames import MISSING
 from .steps import Site
 from .trace.ledger import Ledger
+from .weights import Scales
 
 _MOST_NESTED = 1000
 _RENEWALS_TO_CLEAR = 3
@@ -73,6 +74,7 @@ class Gauge:
         self.trend = Trend(number, step, 0, step)
         self.is_transient = False
         """It is rebuilt from new values on every step, as a batch that gets longer is."""
+        self.scales = Scales()
         self._tallies: dict[Site, _Tally] = {}
         self._started = False
         self._fits = True
@@ -97,6 +99,10 @@ class Gauge:
             size = measure(self.kind, thing)
             self._fits = size is not None
             self._check_persistence(thing, ledger)
+        if size is not None and self.kind == "length":
+            if self.scales.gained_only_trifles(thing, size - trend.size, elapsed):
+                size = None
+            trend.added_bytes = self.scales.added_bytes
         if size is not None:
             self._take(size, site)
         if self.kind == "storage" and trend.drops > 1 and not trend.extends_itself:

@@ -30,6 +30,8 @@ class _Case:
     patient: bool
     written: Trend | None = None
     blamed: bool = False
+    blamed_for: int = 0
+    """The gain at the best line so far."""
     attempts: int = 0
     gains_when_watched: int = 0
     watch: Watch | None = None
@@ -142,9 +144,9 @@ class Suspects:
 
     def finish(self, frame: FrameType | None) -> None:
         for case in self._cases.values():
-            if case.watch is not None and case.watch.best[1]:
-                self._write(Blame(case.gauge.id, case.watch.best[1]))
-            case.watch = case.written = None
+            if case.watch is not None:
+                self._close(case, case.watch)
+            case.written = None
         self.lines.watches = []
         self.lines.detach(frame)
         self.write_trends()
@@ -186,8 +188,13 @@ class Suspects:
 
     def _review(self, case: _Case, watch: Watch, step: int) -> None:
         last_step, deadline = case.watch_ends
-        if watch.best[1]:
-            self._write(Blame(case.gauge.id, watch.best[1]))
-            case.blamed, case.watch = True, None
-        elif step >= last_step and time.monotonic() > deadline:
-            case.watch, case.gains_when_watched = None, case.gauge.trend.gains
+        if watch.is_settled or (step >= last_step and time.monotonic() > deadline):
+            case.blamed = watch.is_settled
+            self._close(case, watch)
+
+    def _close(self, case: _Case, watch: Watch) -> None:
+        gain, stack = watch.best
+        if gain > case.blamed_for:
+            self._write(Blame(case.gauge.id, stack))
+            case.blamed_for = gain
+        case.watch, case.gains_when_watched = None, case.gauge.trend.gains

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,8 @@ from ..._record.holder_events import Blame, Cleared, Gain, Link, Suspect, Trend
 from ..._record.paths import expression, typeable
 from ..process import Watched
 from ..series import in_use, rise
+
+_NOTABLE_CHANGE = 1.3
 
 
 @dataclass
@@ -46,6 +49,8 @@ class Case:
     gains: list[Gain]
     trends: list[Trend] = field(default_factory=list)
     blamed: list[Frame] = field(default_factory=list)
+    follows: Case | None = None
+    """It grows only because this one does, as an optimizer's state follows its parameters."""
 
     @property
     def kind(self) -> str:
@@ -158,13 +163,28 @@ class Case:
         if self.kind == "length":
             # A passing variable owns the newest entry, which only cancels out if there was one.
             gains = [gain for gain in gains if gain.total_size > gain.size] or gains
-            return Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
+            return self._per_entry(gains)
         gains = [gain for gain in gains if Rate.of([gain]).total > 0 and self.turns(gain) > 0]
         if self.kind == "garbage" or (self.trend and self.trend.drops):
             rates = [Rate.of([gain]) * (1 / self.turns(gain)) for gain in gains]
             return max(rates, key=lambda rate: rate.total, default=Rate())
         gains = gains[1:] or gains
         return Rate.of(gains) * (1 / max(sum(map(self.turns, gains)), 1))
+
+    def _per_entry(self, gains: list[Gain]) -> Rate:
+        """The mean, unless entries have changed in size: then the latest say what is to come."""
+        each = [Rate.of([gain]) * (1 / max(gain.size, 1)) for gain in gains]
+        rate = Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
+        if len(each) > 1 and _differ(each[-1].total, rate.total):
+            rate = each[-1]
+        sizes = [(trend.size, trend.added_bytes) for trend in self.trends if not trend.drops]
+        sizes = sorted(dict(sizes).items())
+        if (quarter := len(sizes) // 4) >= 2:
+            early, late = _slope(sizes[0], sizes[quarter]), _slope(sizes[-quarter - 1], sizes[-1])
+            # A gauge also weighs storage that entries share, so only a change is believed.
+            if _differ(early, late) and not rate.nodes:
+                rate.bytes = late
+        return rate
 
     @cached_property
     def rate(self) -> Rate:
@@ -213,6 +233,14 @@ class Case:
         return total + self.rate.total * since * (self.kind != "garbage")
 
 
+def _differ(first: float, second: float) -> bool:
+    return max(first, second) > _NOTABLE_CHANGE * min(first, second)
+
+
+def _slope(start: tuple[int, int], end: tuple[int, int]) -> float:
+    return (end[1] - start[1]) / (end[0] - start[0])
+
+
 def cases_of(watched: Watched) -> list[Case]:
     log = watched.log
     gains: dict[int, list[Gain]] = defaultdict(list)
@@ -231,4 +259,13 @@ def cases_of(watched: Watched) -> list[Case]:
     for blame in log.all(Blame):
         if blame.suspect in cases:
             cases[blame.suspect].blamed = blame.stack
+    for case, other in itertools.permutations(cases.values(), 2):
+        if _is_state_for(case.path, other.path):
+            case.follows = other
     return list(cases.values())
+
+
+def _is_state_for(path: list[Link], other: list[Link]) -> bool:
+    names = [link.name for link in path]
+    groups = [*names[:-1], "param_groups"]
+    return names[-1] == "state" and [link.name for link in other[: len(path)]] == groups

@@ -8,11 +8,26 @@ from dataclasses import dataclass, field
 from ..._report.model import Remedy
 from ..._report.words import listing, size
 from .. import remedies
+from ..source import called_name
 from .groups import Group
 from .stores import is_accumulation, line_to_change
 
 _PINNING_RATIO = 2
 _LARGE_ENTRY = 16 << 10
+_ONE_NAME = "Use the same name each time, so that the new {} replaces the old one."
+# For each call: the table that it adds to, what it adds, and the fix.
+_NEW_MEMBERS = {
+    "register_buffer": ("_buffers", "buffer", _ONE_NAME.format("buffer")),
+    "register_parameter": ("_parameters", "parameter", _ONE_NAME.format("parameter")),
+    "add_module": ("_modules", "submodule", _ONE_NAME.format("submodule")),
+    "register_module": ("_modules", "submodule", _ONE_NAME.format("submodule")),
+    "add_param_group": (
+        "param_groups",
+        "parameter group",
+        "Add the parameters once, before the loop, and reset their values in place. Or give "
+        "parameters that live for one step an optimizer of their own.",
+    ),
+}
 
 
 @dataclass
@@ -283,6 +298,24 @@ def _growing_tensor(group: Group) -> Cause | None:
     )
 
 
+def _new_members(group: Group) -> Cause | None:
+    """A module or an optimizer keeps these in tables that the user never names."""
+    frame = line_to_change(group.lead)[0]
+    statement = group.watched.sources.statement(frame) if frame else None
+    call = called_name(getattr(statement.node, "value", statement.node)) if statement else None
+    if group.lead.kind != "length" or call not in _NEW_MEMBERS:
+        return None
+    table, member, fix = _NEW_MEMBERS[call]
+    owner = group.lead.holder.removesuffix(f".{table}")
+    return Cause(
+        "growing-container",
+        f"{owner} is given one new {member} after another, and keeps them all",
+        fix,
+        holder=f"{owner}.{table}",
+        at_any_size=False,
+    )
+
+
 def _growing_container(group: Group) -> Cause:
     lead = group.lead
     counts_tensors = group.watched.at_any_size and group.rate.bytes >= 1
@@ -325,5 +358,6 @@ _RULES: tuple[Callable[[Group], Cause | None], ...] = (
     _shared_memory_batches,
     _pinned_storage,
     _growing_tensor,
+    _new_members,
     _growing_container,
 )

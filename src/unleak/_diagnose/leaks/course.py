@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 
 from ..._record.events import Crash, End
-from ..._record.holder_events import Trend
+from ..._record.holder_events import Census, Trend
+from ..process import Watched
 from ..series import in_use, rise
 from ..source import mentions
 from .cases import Case
@@ -137,6 +138,8 @@ def _fills_the_run(case: Case, trend: Trend) -> bool:
 def _by_censuses(case: Case) -> Course:
     """For what no gauge can follow: the last census saw it grow, and the counters agree."""
     watched = case.watched
+    if case.path[0].name == "cycle" and _is_still_being_made(case):
+        return Course.SAWTOOTH if _is_collected_by_hand(case) else Course.RISING
     growing = [gain for gain in case.gains if gain.size > 0 and (gain.bytes or gain.nodes)]
     if case.kind == "links":
         growing = [gain for gain in case.gains if gain.size > 0 or gain.nodes > 0]
@@ -146,7 +149,20 @@ def _by_censuses(case: Case) -> Course:
     counters = rise(watched.series(in_use))
     if counters is not None and counters.rate > case.rate.total / 4:
         return Course.RISING
-    is_latest = all(
-        each.id <= last.id or each.site != last.site for each in watched.censuses.values()
+    is_recent = _is_latest(last, watched) and last.step > 0.8 * watched.steps
+    return Course.RISING if is_recent else Course.LEVELLED
+
+
+def _is_still_being_made(case: Case) -> bool:
+    """The collector frees some cycles through graphs now and then, so the counters may not rise."""
+    watched, latest = case.watched, case.gains[-1]
+    last = watched.censuses[latest.census]
+    changed = [gain for gain in case.gains if gain.size and gain.total_size > 2]
+    is_recent = _is_latest(last, watched) and last.step >= _MOST_OF_THE_RUN * watched.steps
+    return is_recent and len(changed) > 1 and changed[-1] is latest
+
+
+def _is_latest(census: Census, watched: Watched) -> bool:
+    return all(
+        each.id <= census.id or each.site != census.site for each in watched.censuses.values()
     )
-    return Course.RISING if is_latest and last.step > 0.8 * watched.steps else Course.LEVELLED

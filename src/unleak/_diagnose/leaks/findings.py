@@ -1,26 +1,20 @@
-"""Turns the suspects of one process into findings, each with its evidence."""
+"""Decides which suspects of one process are leaks, which are notes, and which go unmentioned."""
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass, field
 
-from ..._record.events import Crash
-from ..._record.holder_events import Gain
-from ..._record.paths import piece
-from ..._report.model import Content, Finding, Fix, Growth, Holder
-from ..._report.words import GIB, KIB, MIB, plural, size
-from ..holdings import content_of, held_by
-from ..process import Watched, located
+from ..._report.model import Finding, Fix
+from ..._report.words import GIB, KIB, MIB, size
+from ..process import Watched
 from ..projection import project
-from ..series import in_use, rise
-from .advice import library_advice
 from .cases import Case, cases_of
-from .causes import Cause, cause_of
-from .course import Course, caused_the_crash, course_of
+from .causes import cause_of
+from .course import Course, course_of
+from .details import contents_of, describe
 from .groups import Group, grouped
 from .limits import may_be_emptied, states_a_bound
-from .stores import is_accumulation, line_to_change
+from .stores import is_accumulation
 
 SMALL_RATE = 16 * KIB
 TOTAL_THAT_MATTERS = 256 * MIB
@@ -68,7 +62,7 @@ def _without_hidden_parts(cases: list[Case]) -> list[Case]:
 
 def _rising(group: Group) -> Finding | None:
     cause, rate = cause_of(group), group.rate
-    finding = _describe(group, cause)
+    finding = describe(group, cause)
     at_any_size = cause.at_any_size or (group.watched.at_any_size and rate.bytes >= 1)
     drags = group.has_graph or cause.code in ("pinned-storage", "kept-exception")
     if not drags and not cause.at_any_size and states_a_bound(group.lead):
@@ -101,7 +95,7 @@ def _add_look_alike(found: Growths, group: Group, course: Course) -> None:
     if group.kept < _WORTH_A_NOTE:
         return
     cause = cause_of(group)
-    finding = _describe(group, cause)
+    finding = describe(group, cause)
     finding.severity, finding.code = "note", "rises-and-falls"
     finding.bytes_per_step = finding.nodes_per_step = finding.other_bytes_per_step = None
     finding.contents = contents_of(group, group.kept)
@@ -121,121 +115,6 @@ def _add_look_alike(found: Growths, group: Group, course: Course) -> None:
     elif unspent or not group.has_graph:
         finding.fix = Fix("Nothing to change, as long as it fits in memory.")
     found.findings.append(finding)
-
-
-def _describe(group: Group, cause: Cause) -> Finding:
-    lead, rate, watched = group.lead, group.rate, group.watched
-    finding = Finding(cause.code, "error", cause.message, holder=cause.holder or lead.holder)
-    finding.bytes_per_step, finding.bytes = round(rate.bytes), group.kept
-    finding.nodes_per_step = round(rate.nodes, 2) or None
-    # Every tensor has a small Python object, which is not worth a word beside its storage.
-    finding.other_bytes_per_step = round(rate.python) if rate.python * 20 > rate.bytes else None
-    finding.descriptors_per_step = round(rate.shared, 2) or None
-    finding.device = group.device
-    finding.loop, finding.held_by = group.loop, _held_by(group)
-    others = {case.holder: case for case in group.holders if case.holder != lead.holder}
-    finding.also = [Holder(n, group.place_of(c)) for n, c in others.items() if not c.is_cycle]
-    finding.contents = contents_of(group, rate.bytes)
-    finding.evidence = _evidence(group)
-    finding.fix = Fix(library_advice(group) or cause.fix, remedies=cause.remedies)
-    finding.growth = _growth(group)
-    if "figure" in group.traits and (counted := rise(watched.series(in_use))):
-        # A figure's pixels are native memory, which only the counters see.
-        finding.other_bytes_per_step = round(max(counted.rate - rate.bytes, rate.python))
-        finding.bytes = max(group.kept, counted.total)
-    if watched.is_worker:
-        finding.message += " in a loader worker"
-    return located(finding, group.place_of(lead))
-
-
-def _held_by(group: Group) -> list[str]:
-    lead = group.lead
-    if lead.is_cycle:
-        ring = held_by(lead.path)[1:]
-        return ["no variable", lead.path[-1].type, *ring, "itself"] if ring else ["no variable"]
-    words = held_by(lead.links)
-    if lead.kind == "chain":
-        steps = round(lead.kept / max(lead.per_unit.total, 1)) - 1
-        steps = min(steps, group.watched.steps - 1)
-        return [*words, "grad_fn", plural(max(steps, 1), "earlier step")]
-    if lead.kind == "storage":
-        return words
-    count = max(lead.trend.size, lead.trend.highest_drop) if lead.trend else lead.latest.total_size
-    inside = [piece(link) for path in lead.latest.items[:1] for link in path[1:]]
-    if "exception" in lead.traits:
-        inside = [".__traceback__", "the failed call's variables"]
-    words += [plural(count, "entry", "entries"), *inside]
-    return [*words, "grad_fn"] if group.has_graph else words
-
-
-def contents_of(group: Group, total: float) -> list[Content]:
-    found: list[Content] = []
-    whole = sum(case.rate.bytes for case in group.cases)
-    # The part of a graph that was walked is no sample of the whole.
-    for case in [each for each in group.cases if not each.outgrew_the_census]:
-        gain = max(reversed(case.gains), key=_share_with_an_origin)
-        listed = sum(kept.bytes for kept in gain.contents)
-        is_one_step = gain.traced_bytes and listed <= gain.traced_bytes
-        base = (gain.traced_bytes if is_one_step else max(gain.total_bytes, listed)) or 1
-        scale = total * case.rate.bytes / (whole or 1) / base
-        found += [content_of(kept, group.watched, scale) for kept in gain.contents]
-    found.sort(key=lambda each: (each.explanation is None, -each.bytes))
-    return [each for each in found if each.bytes][:6]
-
-
-def _share_with_an_origin(gain: Gain) -> float:
-    known = sum(kept.bytes for kept in gain.contents if kept.origin)
-    return round(known / max(sum(kept.bytes for kept in gain.contents), 1), 1)
-
-
-def _evidence(group: Group) -> list[str]:
-    lead, watched, trend = group.lead, group.watched, group.lead.trend
-    steps = [f"{watched.censuses[gain.census].step:,}" for gain in lead.gains]
-    said = [f"Measured at step {steps[0]}."]
-    if len(steps) > 1:
-        said = [f"Measured {len(steps)} times, from step {steps[0]} to step {steps[-1]}."]
-    if trend and trend.gains > 1:
-        fell = f"fell {plural(trend.drops, 'time')}" if trend.drops else "never shrank"
-        if trend.drops == 1 and trend.last_drop_step > trend.last_gain_step:
-            fell = "was freed only after that"
-        said[0] += f" It grew up to step {trend.last_gain_step:,}, and {fell}."
-    frame, seen = line_to_change(lead)
-    if frame is None:
-        said.append("The line at which it grows was not found.")
-    elif not seen and len(lead.path) == 1:
-        said.append("No store was seen; the line is the likeliest one in the source and the trace.")
-    elif not seen:
-        said.append("The line was read from the source; the store itself was not seen.")
-    if lead.outgrew_the_census:
-        said.append("The graph is too large to walk, so the rate is that of all memory in use.")
-    if lead.latest.copies > 1:
-        said.append(f"{plural(lead.latest.copies - 1, 'more holder')} like it, counted here too.")
-    if (crash := watched.log.last(Crash)) and any(map(caused_the_crash, group.cases)):
-        where = f" at {watched.sources.label(crash.stack[-1])}" if crash.stack else ""
-        why = "whose weights have changed" if crash.kind == "inplace" else "which is already freed"
-        said.append(
-            f"This caused the error{where}: backward went on into the last step's graph, {why}. "
-            "retain_graph=True is not the cure; it keeps every old graph."
-        )
-    elif group.has_graph and any(site.retains_graph for site in group.backward_sites):
-        said.append("retain_graph=True keeps each graph's activations after backward.")
-    return said
-
-
-def _growth(group: Group) -> Growth | None:
-    lead = group.lead
-    share = group.kept / max(lead.kept, 1)
-    points = [
-        (each.step, 0 if each.gone else lead.kept_at(each.size, each.drops)) for each in lead.trends
-    ]
-    if not points:
-        seen = ((group.watched.censuses[gain.census].step, gain.total_bytes) for gain in lead.gains)
-        points = [*seen, (group.watched.steps, lead.kept)]
-    points = [next(same) for _, same in itertools.groupby(points, key=lambda point: point[0])]
-    if len(points) < 2:
-        return None
-    label = group.watched.label or "main"
-    return Growth(label, [step for step, _ in points], [round(v * share) for _, v in points])
 
 
 def _seconds_per_step(group: Group) -> float | None:

@@ -106,7 +106,8 @@ def grouped(cases: list[Case]) -> list[Group]:
 
 def _precedence(case: Case) -> tuple[bool, bool, bool, float]:
     """Of `g = grad(loss, w)` and `w = w - g`, it is `w` that leads from one step to the next."""
-    return case.is_cycle, case.kind != "chain", not outlives_its_step(case), -case.rate.total
+    is_secondary = case.is_cycle or case.follows is not None
+    return is_secondary, case.kind != "chain", not outlives_its_step(case), -case.rate.total
 
 
 def _belong_together(first: Case, second: Case) -> bool:

@@ -20,6 +20,8 @@ _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 @lru_cache(maxsize=256)
 def line_to_change(case: Case) -> tuple[Frame | None, bool]:
     """The line, if it can be known, and whether it was seen rather than read from the source."""
+    if case.follows is not None:
+        return line_to_change(case.follows)
     if made := _maker_of_library_holder(case):
         return made, True
     if case.comprehension is not None:

@@ -9,7 +9,8 @@ from ..._record.holder_events import Census
 from ..._record.trace_events import TracedPeak
 from ..._report.model import Category, Peak, PeakPart
 from ..._report.words import MIB
-from ..leaks.findings import Growths, contents_of
+from ..leaks.details import contents_of
+from ..leaks.findings import Growths
 from ..leaks.groups import Group
 from ..process import Watched
 

@@ -1,0 +1,98 @@
+"""Fills in the rows that every finding of growth has: its rates, path, contents and history."""
+
+from __future__ import annotations
+
+import itertools
+
+from ..._record.holder_events import Gain
+from ..._record.paths import piece
+from ..._report.model import Content, Finding, Fix, Growth, Holder
+from ..._report.words import plural
+from ..holdings import content_of, held_by
+from ..process import located
+from ..series import in_use, rise
+from .advice import library_advice
+from .causes import Cause
+from .evidence import evidence_for
+from .groups import Group
+
+
+def describe(group: Group, cause: Cause) -> Finding:
+    lead, rate, watched = group.lead, group.rate, group.watched
+    finding = Finding(cause.code, "error", cause.message, holder=cause.holder or lead.holder)
+    finding.bytes_per_step, finding.bytes = round(rate.bytes), group.kept
+    finding.nodes_per_step = round(rate.nodes, 2) or None
+    # Every tensor has a small Python object, which is not worth a word beside its storage.
+    finding.other_bytes_per_step = round(rate.python) if rate.python * 20 > rate.bytes else None
+    finding.descriptors_per_step = round(rate.shared, 2) or None
+    finding.device = group.device
+    finding.loop, finding.held_by = group.loop, _held_by(group)
+    others = {case.holder: case for case in group.holders if case.holder != lead.holder}
+    finding.also = [Holder(n, group.place_of(c)) for n, c in others.items() if not c.is_cycle]
+    finding.contents = contents_of(group, rate.bytes)
+    finding.evidence = evidence_for(group)
+    finding.fix = Fix(library_advice(group) or cause.fix, remedies=cause.remedies)
+    finding.growth = _growth(group)
+    if "figure" in group.traits and (counted := rise(watched.series(in_use))):
+        # A figure's pixels are native memory, which only the counters see.
+        finding.other_bytes_per_step = round(max(counted.rate - rate.bytes, rate.python))
+        finding.bytes = max(group.kept, counted.total)
+    if watched.is_worker:
+        finding.message += " in a loader worker"
+    return located(finding, group.place_of(lead))
+
+
+def _held_by(group: Group) -> list[str]:
+    lead = group.lead
+    if lead.is_cycle:
+        ring = held_by(lead.path)[1:]
+        return ["no variable", lead.path[-1].type, *ring, "itself"] if ring else ["no variable"]
+    words = held_by(lead.links)
+    if lead.kind == "chain":
+        steps = round(lead.kept / max(lead.per_unit.total, 1)) - 1
+        steps = min(steps, group.watched.steps - 1)
+        return [*words, "grad_fn", plural(max(steps, 1), "earlier step")]
+    if lead.kind == "storage":
+        return words
+    count = max(lead.trend.size, lead.trend.highest_drop) if lead.trend else lead.latest.total_size
+    inside = [piece(link) for path in lead.latest.items[:1] for link in path[1:]]
+    if "exception" in lead.traits:
+        inside = [".__traceback__", "the failed call's variables"]
+    words += [plural(count, "entry", "entries"), *inside]
+    return [*words, "grad_fn"] if group.has_graph else words
+
+
+def contents_of(group: Group, total: float) -> list[Content]:
+    found: list[Content] = []
+    whole = sum(case.rate.bytes for case in group.cases)
+    # The part of a graph that was walked is no sample of the whole.
+    for case in [each for each in group.cases if not each.outgrew_the_census]:
+        gain = max(reversed(case.gains), key=_share_with_an_origin)
+        listed = sum(kept.bytes for kept in gain.contents)
+        is_one_step = gain.traced_bytes and listed <= gain.traced_bytes
+        base = (gain.traced_bytes if is_one_step else max(gain.total_bytes, listed)) or 1
+        scale = total * case.rate.bytes / (whole or 1) / base
+        found += [content_of(kept, group.watched, scale) for kept in gain.contents]
+    found.sort(key=lambda each: (each.explanation is None, -each.bytes))
+    return [each for each in found if each.bytes][:6]
+
+
+def _share_with_an_origin(gain: Gain) -> float:
+    known = sum(kept.bytes for kept in gain.contents if kept.origin)
+    return round(known / max(sum(kept.bytes for kept in gain.contents), 1), 1)
+
+
+def _growth(group: Group) -> Growth | None:
+    lead = group.lead
+    share = group.kept / max(lead.kept, 1)
+    points = [
+        (each.step, 0 if each.gone else lead.kept_at(each.size, each.drops)) for each in lead.trends
+    ]
+    if not points:
+        seen = ((group.watched.censuses[gain.census].step, gain.total_bytes) for gain in lead.gains)
+        points = [*seen, (group.watched.steps, lead.kept)]
+    points = [next(same) for _, same in itertools.groupby(points, key=lambda point: point[0])]
+    if len(points) < 2:
+        return None
+    label = group.watched.label or "main"
+    return Growth(label, [step for step, _ in points], [round(v * share) for _, v in points])
