@@ -75,6 +75,22 @@ def test_a_function_for_both_phases_follows_its_own_flag():
     assert "with torch.set_grad_enabled(training):\n" in first(source, "no-grad")
 
 
+def test_a_function_that_training_shares_is_switched_off_in_its_caller():
+    source = """
+        import torch
+        def loss_on(x):
+            return model(x).mean()  #!
+        def train():
+            loss_on(x).backward()
+        def evaluate():
+            for x in data:  #loop
+                losses.append(loss_on(x))
+    """
+    safe = attempts(source, "no-grad", safe_only=True)
+    assert "@torch.no_grad()\ndef evaluate" in safe[0]
+    assert all("def loss_on(x):\n    return" in text for text in safe)
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -169,8 +185,12 @@ ENDLESS = "itertools.chain.from_iterable(itertools.repeat(loader))"
             f"import itertools\nb = {ENDLESS}",
         ),
         (
-            "from itertools import islice, cycle\nfor x in zip(cycle(loader), a): pass",
-            f"import itertools\nfrom itertools import islice\nfor x in zip({ENDLESS}, a): pass",
+            "from itertools import islice, cycle\nfor x in islice(cycle(loader), 9): pass",
+            f"import itertools\nfrom itertools import islice\nfor x in islice({ENDLESS}, 9): pass",
+        ),
+        (
+            "import itertools\nb = zip(other, itertools.cycle(loader))",
+            f"import itertools\nb = zip(other, itertools.chain(iter(loader), {ENDLESS}))",
         ),
         (
             "import itertools as it\nb = it.cycle(zip(a, c))",

@@ -110,6 +110,22 @@ def test_a_program_that_writes_files_runs_once_without_yes(tmp_path):
     assert (tmp_path / "train.py").read_text() == SAVING
 
 
+def test_a_checkpoint_that_only_a_repaired_run_would_reach_is_protected(tmp_path):
+    source = """
+        import torch
+        cell, state = torch.nn.RNNCell(8, 32), None
+        for _ in range(20):
+            state = cell(torch.randn(16, 8), state)
+            state.square().mean().backward()
+        torch.save(cell.state_dict(), "model.pt")
+    """
+    write(tmp_path, source)
+    (tmp_path / "model.pt").write_text("last week's")
+    done = fix(tmp_path)
+    assert (done.returncode, "train.py:6 | torch.save(" in done.stderr) == (1, True), done.stderr
+    assert (tmp_path / "model.pt").read_text() == "last week's"
+
+
 def test_at_a_terminal_the_user_is_asked(tmp_path):
     write(tmp_path, SAVING)
     keyboard, terminal = os.openpty()

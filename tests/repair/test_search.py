@@ -23,6 +23,11 @@ def passes(norm=1.0, loss=0.5, nodes=9, count=6, tensors=2):
     return {"main": [one(number) for number in range(count)]}
 
 
+def late(changed, start):
+    """The usual passes, and from `start` on the changed ones."""
+    return {"main": passes()["main"][:start] + changed["main"][start:]}
+
+
 def leak(text, action, name, code="stored-graph"):
     number = next(n for n, line in enumerate(text.splitlines(), 1) if name in line)
     remedies = [Remedy([Change(action, Place("train.py", number), name)])] if action else []
@@ -76,7 +81,7 @@ def test_an_edit_that_crashes_gives_way_to_the_next(tmp_path):
 
 def test_an_edit_that_cuts_a_gradient_is_never_proven(tmp_path):
     def behave(text, trial):
-        return replace(trial, passes=passes(norm=0.99)) if "append(y.detach())" in text else trial
+        return replace(trial, passes=passes(norm=0.99)) if "append(y.detach()" in text else trial
 
     outcome = search(tmp_path, behave)
     assert not outcome.proven
@@ -85,6 +90,36 @@ def test_an_edit_that_cuts_a_gradient_is_never_proven(tmp_path):
         ("tried", "train.py:3 | first.append(y.detach())"),
         ("rejected", "it changes the gradients in backward pass 1"),
     ]
+
+
+def test_a_plain_cut_costs_one_trial_and_its_files_are_named(tmp_path):
+    def behave(text, trial):
+        cut = replace(trial, passes=passes(tensors=1)) if "detach" in text else trial
+        return replace(cut, written=["model.pt"])
+
+    outcome = search(tmp_path, behave, "import torch\nfirst.append(y)\n")
+    assert (outcome.texts, outcome.runs, outcome.spoiled) == ({}, 2, ["model.pt"])
+
+
+def test_a_failure_with_another_cause_costs_one_trial_and_blocks_the_write(tmp_path):
+    outcome = search(tmp_path, lambda _, trial: replace(trial, status=1, error="KeyError: 7"))
+    assert (bool(outcome.texts), outcome.proven, outcome.runs) == (True, False, 2)
+    assert "still fails with it (KeyError: 7)" in summary.without_repair(outcome)[1]
+
+
+def test_a_holder_that_two_lines_fill_is_repaired_at_both(tmp_path):
+    def behave(text, trial):
+        stores = [line for line in text.splitlines() if line.endswith(("(a)", "(b)"))]
+        if stores:
+            found = leak(text, "detach-stored", stores[0])
+            found.fix.remedies[0].changes[0].name = "kept"
+            found = replace(found, holder="kept", source=stores[0], bytes_per_step=len(stores))
+            trial.report.findings, trial.report.verdict = [found], "leak"
+        return trial
+
+    outcome = search(tmp_path, behave, "kept.append(a)\nkept.append(b)\n")
+    assert outcome.proven
+    assert text_of(outcome) == "kept.append(a.detach())\nkept.append(b.detach())\n"
 
 
 def test_a_leak_that_only_the_user_can_decide_blocks_the_write(tmp_path):
@@ -120,6 +155,9 @@ def test_a_file_edited_during_the_first_run_is_refused(tmp_path):
         (passes(), None, "none", True, "identical in 6 backward passes"),
         (passes(norm=1.00001), None, "none", False, "changes the gradients"),
         (passes(norm=1.00001), None, "rounding", True, "within rounding"),
+        (passes(norm=1.00001, nodes=8), None, "rounding", False, "changes the graph"),
+        (passes(norm=1.00001, nodes=8), None, "reordering", True, "within rounding"),
+        (late(passes(norm=1.002), 5), None, "rounding", False, "gradients in backward pass 6"),
         (passes(norm=1.01), None, "rounding", False, "changes the gradients"),
         (passes(loss=0.6), None, "none", False, "changes the loss"),
         (passes(loss=None), None, "rounding", False, "changes the loss"),
@@ -140,10 +178,20 @@ def test_gradients_are_compared_within_the_noise(after, again, leeway, same, wor
 
 
 def test_truncation_may_change_all_but_the_first_pass():
-    after = {"main": passes()["main"][:1] + passes(norm=0.5)["main"][1:]}
+    after = late(passes(norm=0.5, nodes=4), 1)
     comparison = compare_passes(passes(), after, None, "later steps", whole=True)
     assert comparison.same
     assert comparison.text == "losses and gradients agree in the first backward pass, then differ"
+
+
+def test_truncation_does_not_excuse_a_cut_in_a_later_backward_call():
+    before = passes()
+    before["main"][3].first_of_line = True
+    comparison = compare_passes(before, late(passes(norm=0.5), 3), None, "later steps", whole=True)
+    assert (comparison.same, comparison.text) == (
+        False,
+        "it changes the gradients in backward pass 4",
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ from repair.spelling import attempts, first, tidy
         ("log.record('loss', y, len(x))", "log.record('loss', y.detach(), len(x))"),
         ("remember(kept, y)", "remember(kept, y.detach())"),
         ("other.append(x); kept.append(y)", "other.append(x); kept.append(y.detach())"),
+        ("kept.append(G(z))", "kept.append(G(z).detach())"),
+        ("kept.append(lambda v=y: v)", "kept.append(lambda v=y.detach(): v)"),
+        ("kept.append(partial(show, y))", "kept.append(partial(show, y.detach()))"),
+        ("kept.append({'at': step, 'v': [y]})", "kept.append({'at': step, 'v': [y.detach()]})"),
+        ("kept[k] = (\n    y\n)", "kept[k] = (\n    y.detach()\n)"),
         ("if ok: kept.append(y)", "if ok: kept.append(y.detach())"),
     ],
 )
@@ -81,8 +86,11 @@ def test_a_guess_between_arguments_is_tried_but_never_suggested():
     [
         ("print(f'{sum(losses) / len(losses):.3f}')", True),
         ("plt.plot(np.array(losses[10:]))", True),
-        ("best = min(losses); print(best)", True),
-        ("for value in losses: print(value)", True),
+        ("best = min(losses); print('%.3f' % best)", True),
+        ("for value in losses: print(f'{value:.2f}')", True),
+        ("print(losses[-1])", False),
+        ("print(f'{sum(losses)}')", False),
+        ("def for_other_files(): return losses", False),
         ("torch.stack(losses).mean()", False),
         ("print((sum(losses) / 2).item())", False),
         ("best = min(losses); print(best.item())", False),
@@ -91,10 +99,11 @@ def test_a_guess_between_arguments_is_tried_but_never_suggested():
     ],
 )
 def test_a_scalar_becomes_a_number_only_where_later_use_allows(use, as_number):
-    source = f"losses = []\nlosses.append(loss)  #!\n{use}"
+    source = f"import torch; losses = []\nlosses.append(loss)  #!\n{use}"
     tried = attempts(source, "detach-stored", "losses", value="scalar")
     stores = [text.splitlines()[1] for text in tried]
     tensors = ["losses.append(loss.detach())", "losses.append(loss.detach().clone())"]
+    tensors.append("losses.append(loss.detach() if torch.is_tensor(loss) else loss)")
     assert stores == ["losses.append(loss.item())"] * as_number + tensors
 
 
@@ -139,6 +148,18 @@ def test_a_dict_that_backward_also_reads_is_copied_at_the_store():
     assert lines[3] == (
         "kept.append({k: v.detach() if torch.is_tensor(v) else v for k, v in row.items()})"
     )
+
+
+def test_the_arguments_of_a_class_from_another_file_are_tried_in_turn():
+    source = "kept.append(Row(step, tag, y[0]))  #!"
+    tried = attempts(source, "copy-stored", "kept", value="object", fields=["value"])
+    assert tried[1] == "kept.append(Row(step, tag, y[0].clone()))\n"
+
+
+@pytest.mark.parametrize("line", ["kept[epoch].append(y)", "kept = (y, kept)", "inner.append(y)"])
+def test_a_tensor_in_an_inner_container_is_not_split_into_rows(line):
+    edited = first(f"{line}  #!", "detach-stored", "kept", value="tuple", fields=["0", "1"])
+    assert edited == line.replace("(y", "(y.detach()") + "\n"
 
 
 def test_an_object_from_elsewhere_is_rebuilt():

@@ -22,6 +22,7 @@ from .._repair.files import write_sources
 from .._repair.proof import complaints
 from .._repair.search import Outcome, Search
 from .._repair.trial import Launched, Runner
+from .._repair.written import saving_lines
 from .._report.words import listing, plural
 from .._supervise import Limit, supervise
 from .._supervise.launch import command_line
@@ -76,25 +77,36 @@ def command(
 
     def announce(purpose: str, written: list[str]) -> None:
         nonlocal agreed
-        if written and not agreed and not (agreed := _may_run_again(written, yes)):
-            terminal.show(suggest(first.report), sys.stdout)
-            _print("\n")
-            _conclude("not proven", "The program was not run again, so no source file was changed.")
-            sys.exit(ExitStatus.FINDINGS)
+        unreached = saving_lines(first.report.sources) if first.error else []
+        if (written or unreached) and not agreed:
+            agreed = _may_run_again(written, unreached, yes)
+            if not agreed:
+                terminal.show(suggest(first.report), sys.stdout)
+                _print("\n")
+                _conclude("not proven", "The program was not run again. No source was changed.")
+                sys.exit(ExitStatus.FINDINGS)
         say(purpose)
 
-    sys.exit(_present(Search(first, run, announce).finish(), write))
+    outcome = Search(first, run, announce).finish()
+    if outcome.spoiled:
+        say(f"a run with a rejected edit was the last to write {listing(outcome.spoiled)}")
+    sys.exit(_present(outcome, write))
 
 
-def _may_run_again(written: list[str], yes: bool) -> bool:
+def _may_run_again(written: list[str], saves: list[str], yes: bool) -> bool:
     if yes:
-        say(f"the next runs will again write {listing(written)}")
+        if written:
+            say(f"the next runs will again write {listing(written)}")
         return True
-    say(f"the program wrote or deleted {plural(len(written), 'file')}:")
-    for path in written[:_MOST_LISTED]:
-        click.echo(f"  {printable(path)}", err=True)
-    if len(written) > _MOST_LISTED:
-        click.echo(f"  and {len(written) - _MOST_LISTED:,} more", err=True)
+    if written:
+        say(f"the program wrote or deleted {plural(len(written), 'file')}:")
+    else:
+        say("the program failed early, and once repaired it may go on to save checkpoints:")
+    entries = written or saves
+    for entry in entries[:_MOST_LISTED]:
+        click.echo(f"  {printable(entry)}", err=True)
+    if len(entries) > _MOST_LISTED:
+        click.echo(f"  and {len(entries) - _MOST_LISTED:,} more", err=True)
     say("a proof runs it again, with edits that may be wrong, and that can overwrite them")
     if sys.stdin is None or not sys.stdin.isatty():
         say("there is no terminal to ask on: copy what you need, then pass --yes")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
 from .._report.words import plural
 from .harness.protocol import Gradient, Pass
 
-Leeway = Literal["none", "rounding", "later steps"]
-"""What an edit may change: nothing, the order of its arithmetic, or all after the first step."""
+Leeway = Literal["none", "rounding", "reordering", "later steps"]
+"""What an edit may change: nothing; the last digits; those and the graph; all but a first step."""
 Passes = dict[str, list[Pass]]
 
 _ROUNDING = 1e-4
@@ -27,43 +27,69 @@ class Comparison:
     same: bool
     text: str
     """What was found, to follow "the results" or to stand as the reason for a refusal."""
+    may_be_noise: bool = True
+    """False for a difference that a second unedited run could not excuse."""
+    trains_otherwise: bool = False
+    """The difference is in the losses or the gradients."""
+    identical: bool = False
+    """There were numbers to compare, and all of them are equal."""
+    diverges: bool = False
+    """Later steps differ, as the edit's leeway allows."""
 
 
 def compare_passes(
     before: Passes, after: Passes, again: Passes | None, leeway: Leeway, *, whole: bool
 ) -> Comparison:
     """`again` is a second unedited run. Unless `whole`, the runs may end at different points."""
-    # A program may stop early on its loss, or by the clock.
-    same_length = whole and leeway != "later steps" and _counts(again or before) == _counts(before)
-    if before.keys() - after.keys() or (same_length and _counts(before) != _counts(after)):
-        return Comparison(False, "it runs a different number of backward passes")
-    largest, noisiest, count, first_change = 0.0, 0.0, 0, None
+    unequal = Comparison(False, "it runs a different number of backward passes")
+    if before.keys() - after.keys():
+        return unequal
+    largest, noisiest, count, agreeing = 0.0, 0.0, 0, None
     for process, reference in before.items():
         pairs = list(zip(reference, after[process], strict=False))
         repeat = (again or {}).get(process, [])
         gaps = [_gap(*pair) for pair in pairs]
         noise = _noise(reference, repeat, len(pairs))
-        if leeway == "later steps":
-            changed = next(
-                (n for n, gap in enumerate(gaps) if gap > _NOISE_MARGIN * noise[n]), None
-            )
-            first_change = first_change or changed
-            if _most_gradients(after[process]) < _most_gradients(reference):
-                return Comparison(False, "a parameter no longer gets any gradient")
-            if None in pairs[-1][1].losses and None not in pairs[-1][0].losses:
-                return Comparison(False, "the loss stops being a finite number")
-            pairs = pairs[:1]
+        if leeway == "later steps" and (length := _before_divergence(reference, gaps, noise)):
+            if reason := _stops_learning(reference, after[process]):
+                return Comparison(False, reason, may_be_noise=False)
+            pairs, agreeing = pairs[:length], agreeing or length
         if fault := next(_faults(pairs, repeat, gaps, noise, leeway), None):
-            return Comparison(False, fault)
+            return replace(fault, trains_otherwise=True)
         largest = max([largest, *gaps[: len(pairs)]])
         noisiest = max([noisiest, *noise[: len(pairs)]])
         count += len(pairs)
-    if first_change:
-        passes = "backward pass" if first_change == 1 else f"{first_change:,} backward passes"
-        return Comparison(True, f"losses and gradients agree in the first {passes}, then differ")
-    if leeway == "later steps":
-        count = sum(min(len(before[process]), len(after[process])) for process in before)
-    return Comparison(True, _agreement(count, largest, noisiest))
+    if agreeing:
+        passes = "backward pass" if agreeing == 1 else f"{agreeing:,} backward passes"
+        text = f"losses and gradients agree in the first {passes}, then differ"
+        return Comparison(True, text, diverges=True)
+    # A program that stops by the clock does not repeat its own length.
+    if whole and _counts(again or before) == _counts(before) != _counts(after):
+        return unequal
+    text = _agreement(count, largest, noisiest)
+    return Comparison(True, text, identical=count > 0 and not largest)
+
+
+def _before_divergence(
+    reference: Sequence[Pass], gaps: Sequence[float], noise: Sequence[float]
+) -> int | None:
+    """How many passes agree, if the next is one that truncation can change.
+
+    The first pass of each line has no earlier step to lose, so a change there is a cut.
+    """
+    changed = next((n for n, gap in enumerate(gaps) if gap > _NOISE_MARGIN * noise[n]), None)
+    if changed is None:
+        return 1 if max(noise, default=0) > _LOUD else None
+    return None if reference[changed].first_of_line else changed
+
+
+def _stops_learning(reference: Sequence[Pass], edited: Sequence[Pass]) -> str | None:
+    last = min(len(reference), len(edited)) - 1
+    if _most_gradients(edited) < _most_gradients(reference):
+        return "a parameter no longer gets any gradient"
+    if None in edited[last].losses and None not in reference[last].losses:
+        return "the loss stops being a finite number"
+    return None
 
 
 def _agreement(count: int, largest: float, noise: float) -> str:
@@ -87,25 +113,37 @@ def _faults(
     gaps: Sequence[float],
     noise: Sequence[float],
     leeway: Leeway,
-) -> Iterator[str]:
+) -> Iterator[Comparison]:
     graphs_compared = False
+    first_gap = next((index for index, gap in enumerate(gaps) if gap), len(gaps))
     for index, (old, new) in enumerate(pairs):
         where = f"in backward pass {old.number + 1:,}"
         twin = repeat[index] if index < len(repeat) else old
+        # Noise moves numbers. It does not change the graph of a run that was exact until now.
+        inexact = index > first_gap or _loss_gap(old, new) > 0
         lost = len(old.gradients) - len(new.gradients)
         if new.sampled and lost > 0 and len(old.gradients) == len(twin.gradients):
-            yield f"it cuts the gradient of {plural(lost, 'tensor')} {where}"
-        if noise[index] > _LOUD and old.nodes and new.nodes and old.nodes == twin.nodes:
+            text = f"it cuts the gradient of {plural(lost, 'tensor')} {where}"
+            yield Comparison(False, text, inexact)
+        keeps_graph = leeway != "reordering" and (leeway != "later steps" or index == 0)
+        if keeps_graph and old.nodes and new.nodes and old.nodes == twin.nodes:
             graphs_compared = True
-            if new.nodes != old.nodes:
-                yield f"it changes the graph that is backpropagated {where}"
-        # Training amplifies a rounding error, so the allowance widens.
-        drift = min(_ROUNDING * (1 + index) ** 2, _MOST_DRIFT) if leeway == "rounding" else 0
-        if gaps[index] > max(drift, _NOISE_MARGIN * noise[index]):
+            if new.nodes != old.nodes and (gaps[index] or noise[index] > _LOUD):
+                text = f"it changes the graph that is backpropagated {where}"
+                yield Comparison(False, text, inexact)
+        if gaps[index] > max(_drift(leeway, index - first_gap), _NOISE_MARGIN * noise[index]):
             what = "loss" if _loss_gap(old, new) >= gaps[index] else "gradients"
-            yield f"it changes the {what} {where}"
+            yield Comparison(False, f"it changes the {what} {where}")
     if noise[0] > _LOUD and not graphs_compared:
-        yield "two unedited runs differ too much for a proof: seed the program with a constant"
+        text = "two unedited runs differ too much for a proof: seed the program with a constant"
+        yield Comparison(False, text)
+
+
+def _drift(leeway: Leeway, passes_since_first_gap: int) -> float:
+    """Training amplifies a rounding error, so the allowance widens once there has been one."""
+    if leeway not in ("rounding", "reordering"):
+        return 0.0
+    return min(_ROUNDING * (1 + passes_since_first_gap) ** 2, _MOST_DRIFT)
 
 
 def _counts(passes: Passes) -> dict[str, int]:

@@ -36,6 +36,21 @@ class Option:
     rewrites: list[Rewrite]
     safe: bool
 
+    @property
+    def purpose(self) -> tuple[str, ...]:
+        """The same for all spellings of a remedy, although accepted edits move its lines."""
+        return tuple(
+            f"{change.action} {change.place.file} {change.place.function} {change.place.source}"
+            for change in self.remedy.changes
+        )
+
+    @property
+    def may_cut_less(self) -> bool:
+        """Whether it is worth a run after another spelling has cut a gradient."""
+        actions = {change.action for change in self.remedy.changes}
+        # However a stored value is detached, the cut is the same.
+        return self.safe and not actions <= {"detach-stored", "detach-added", "drop-retain-graph"}
+
 
 class Workbench:
     """The user's files as one report saw them. `read` gives a file's text, or None."""

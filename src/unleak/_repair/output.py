@@ -10,6 +10,7 @@ from .gradients import Comparison
 _NUMBER = re.compile(r"[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?")
 # How a tensor prints says whether it has a graph, which is what a repair is meant to change.
 _GRAPH = re.compile(r",\s*(?:grad_fn=<[^>]*>|requires_grad=True)")
+_TENSOR = re.compile(r"tensor\(([^(),]*)[^()]*\)")
 _UNIT = r"(?:[kmgt]i?b|bytes|[mnµu]?s|secs?|seconds?|mins?|minutes?|\w+/s(?:ec)?|s/\w+)"
 _LABEL = (
     r"(?:time|took|elapsed|eta|speed|throughput|mem|memory|rss|ram|allocated|reserved|peak|pid)"
@@ -30,8 +31,12 @@ def compare_output(
     *,
     rounding: bool,
     whole: bool,
+    repeatable: bool = False,
 ) -> Comparison:
-    """Lines that a second unedited run, `again`, prints differently are left out."""
+    """Lines that a second unedited run, `again`, prints differently are left out.
+
+    `repeatable` says that the program's arithmetic is known to be free of noise.
+    """
     old, new = _results(before), _results(after)
     twin = old if again is None else _results(again)
     if len(twin) != len(old):
@@ -49,7 +54,10 @@ def compare_output(
         elif rounding and _close(was, now):
             rounded = True
         else:
-            return Comparison(False, f"it prints `{now[:80]}` in place of `{was[:80]}`")
+            text = f"it prints `{now[:80]}` in place of `{was[:80]}`"
+            # As when `.item()` turns a tensor into a float, which prints and sums differently.
+            is_respelled = _close(_TENSOR.sub(r"\1", was), now)
+            return Comparison(False, text, may_be_noise=not (is_respelled and repeatable))
     if not old:
         return Comparison(True, "nothing was printed to compare")
     if varying:

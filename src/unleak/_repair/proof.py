@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._record.events import NODE_BYTES
 from .._report.model import Finding, Remedy, Report
@@ -11,25 +13,29 @@ from .gradients import Comparison, Leeway, compare_passes
 from .output import compare_output
 from .trial import Trial
 
+_DIGITS = re.compile(r"[\d.,]+")
+# A holder that gains this share of what it did, or less, has lost one of its several stores.
+_PROGRESS = 0.9
+
 
 def leeway_of(remedy: Remedy) -> Leeway:
     actions = {change.action for change in remedy.changes}
-    # A loader that is read again shuffles again, where `cycle` replayed its first pass.
-    if remedy.changes_gradients or "reiterate-loader" in actions:
+    if remedy.changes_gradients:
         return "later steps"
+    if "collect-and-stack" in actions:
+        return "reordering"
     # Without gradients, some layers switch to a fused kernel.
-    return "rounding" if actions & {"collect-and-stack", "no-grad"} else "none"
+    return "rounding" if "no-grad" in actions else "none"
 
 
 def growth(report: Report) -> float:
     """Bytes gained each step by all leaks, graph nodes included."""
-    return sum(
-        (finding.bytes_per_step or 0)
-        + (finding.other_bytes_per_step or 0)
-        + (finding.nodes_per_step or 0) * NODE_BYTES
-        for finding in report.findings
-        if finding.severity == "error"
-    )
+    return sum(_rate(finding) for finding in report.findings if finding.severity == "error")
+
+
+def _rate(finding: Finding) -> float:
+    stored = (finding.bytes_per_step or 0) + (finding.other_bytes_per_step or 0)
+    return stored + (finding.nodes_per_step or 0) * NODE_BYTES
 
 
 def complaints(report: Report) -> list[Finding]:
@@ -38,9 +44,9 @@ def complaints(report: Report) -> list[Finding]:
 
 def breakage(before: Trial, after: Trial) -> str | None:
     """Why the edited run cannot count at all."""
-    if after.error:
+    if after.error and not _fails_as_before(before, after):
         return f"the edited program failed: {after.error}"
-    if after.status != (0 if before.error else before.status):
+    if not after.error and after.status != (0 if before.error else before.status):
         return f"the edited program exits with status {after.status}"
     if blind := before.blind or after.blind:
         return f"its gradients could not be compared ({blind})"
@@ -49,17 +55,31 @@ def breakage(before: Trial, after: Trial) -> str | None:
     return None
 
 
-def persists(finding: Finding, after: Report) -> bool:
+def lost_its_graph(after: Trial) -> bool:
+    """Whether the edited program failed because backward found nothing to differentiate."""
+    return "does not require grad" in (after.error or "")
+
+
+def _fails_as_before(before: Trial, after: Trial) -> bool:
+    """Then the failure has another cause, which no other spelling of this edit would cure."""
+    errors = {_DIGITS.sub("", trial.error or "") for trial in (before, after)}
+    is_understood = after.report.verdict != "inconclusive" or bool(complaints(after.report))
+    return len(errors) == 1 and after.report.steps >= before.report.steps and is_understood
+
+
+def persists(finding: Finding, before: Report, after: Report) -> bool:
     """An edit moves lines, so a finding is known again by its holder or by its line's text."""
-    return any(
-        other.code == finding.code
-        and other.file == finding.file
-        and (
-            (other.function, other.holder) == (finding.function, finding.holder)
-            or (other.source is not None and other.source == finding.source)
-        )
-        for other in complaints(after)
-    )
+    old_lines = {line.strip() for line in before.sources.get(finding.file or "", "").splitlines()}
+    for other in complaints(after):
+        if (other.code, other.file) != (finding.code, finding.file):
+            continue
+        if other.source is not None and other.source == finding.source:
+            return True
+        is_another_store = other.source in old_lines and _rate(other) < _PROGRESS * _rate(finding)
+        if (other.function, other.holder) == (finding.function, finding.holder):
+            if not is_another_store:
+                return True
+    return False
 
 
 def harm(before: Trial, after: Trial, cured: Sequence[Finding]) -> str | None:
@@ -69,7 +89,7 @@ def harm(before: Trial, after: Trial, cured: Sequence[Finding]) -> str | None:
         sum(finding.code == "untrained-parameter" for finding in report.findings)
         for report in (old, new)
     ]
-    if before.error:  # It went further than ever, and may well meet new trouble there.
+    if before.error and not after.error:  # It went further, and may meet new trouble there.
         return None
     if untrained[1] > untrained[0]:
         return "it leaves a parameter untrained"
@@ -87,15 +107,15 @@ def same_results(before: Trial, after: Trial, again: Trial | None, leeway: Leewa
     if not passes.same:
         return passes
     if before.error:
-        return Comparison(True, f"up to the failure, {passes.text}")
+        return replace(passes, text=f"up to the failure, {passes.text}", identical=False)
+    if passes.diverges:  # Other weights print other numbers.
+        return passes
     printed = compare_output(
         before.output,
         after.output,
         again.output if again else None,
-        rounding=leeway != "none",
+        rounding=leeway in ("rounding", "reordering"),
         whole=whole,
+        repeatable=passes.identical,
     )
-    # With no backward pass, the printed output is all the evidence there is.
-    if leeway == "later steps" and before.passes and not printed.same:
-        return passes
-    return Comparison(True, f"{passes.text}; {printed.text}") if printed.same else printed
+    return replace(passes, text=f"{passes.text}; {printed.text}") if printed.same else printed

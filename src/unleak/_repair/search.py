@@ -9,14 +9,14 @@ from pathlib import Path
 from .._report.model import Edit, Finding
 from .._report.words import listing
 from .files import SourceFile, changed_meanwhile, read_source, same_text
-from .gradients import Leeway
+from .gradients import Comparison, Leeway
 from .lines import line_edits
 from .options import Option, Workbench
-from .proof import breakage, complaints, harm, leeway_of, persists, same_results
+from .proof import breakage, complaints, harm, leeway_of, lost_its_graph, persists, same_results
 from .trial import Run, Trial
 
 MOST_TRIALS = 12
-_LEEWAYS: tuple[Leeway, ...] = ("none", "rounding", "later steps")
+_LEEWAYS: tuple[Leeway, ...] = ("none", "rounding", "reordering", "later steps")
 Announce = Callable[[str, list[str]], None]
 """Told the purpose of the next run and the files that the last one wrote. Raises to stop."""
 
@@ -24,7 +24,7 @@ Announce = Callable[[str, list[str]], None]
 @dataclass
 class Accepted:
     options: list[Option]
-    results: str
+    results: Comparison
     """How its results compare with those of the run before it."""
 
 
@@ -43,11 +43,13 @@ class Outcome:
     accepted: list[Accepted] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     runs: int = 1
+    spoiled: list[str] = field(default_factory=list)
+    """The files that were last written by a run whose edit was refused."""
 
     @property
     def proven(self) -> bool:
         """Whether the edits leave a program that runs clean and does not leak."""
-        return bool(self.texts) and self.after.report.verdict != "leak"
+        return bool(self.texts) and not self.after.error and self.after.report.verdict != "leak"
 
 
 class Search:
@@ -59,6 +61,7 @@ class Search:
         self._announce = announce
         self._files: dict[str, SourceFile | None] = {}
         self._tried: set[tuple[str, ...]] = set()
+        self._cutting: set[tuple[str, ...]] = set()
         self._together = True
         self._written = first.written
         self._take_as_reference(first)
@@ -72,6 +75,7 @@ class Search:
 
     def _take_as_reference(self, trial: Trial) -> None:
         self._outcome.after = trial
+        self._vouch_for_files(trial)
         self._again: Trial | None = None
         self._bench = Workbench(trial.report.findings, self._text)
 
@@ -90,15 +94,17 @@ class Search:
     def _next_group(self) -> list[Option]:
         options = filter(None, map(self._next_option, complaints(self._outcome.after.report)))
         group = list(options)
-        # An edit that may change later steps goes first and without the others, or it would
-        # hide a gradient that they cut.
-        loose = [option for option in group if leeway_of(option.remedy) == "later steps"]
-        return (loose or group)[: None if self._together else 1]
+        # An edit that may change the graph goes first and without the others, or it would hide a
+        # gradient that they cut.
+        for leeway in ("later steps", "reordering"):
+            group = [option for option in group if leeway_of(option.remedy) == leeway] or group
+        return group[: None if self._together else 1]
 
     def _next_option(self, finding: Finding) -> Option | None:
         for option in self._bench.options(finding):
-            key = self._key(option)
-            if not key or key in self._tried:
+            if option.purpose in self._cutting and not option.may_cut_less:
+                continue
+            if not (key := self._key(option)) or key in self._tried:
                 continue
             unfinished = self._outcome.after.cut_short or self._outcome.after.error
             if unfinished and self._bench.may_cut_later(option):
@@ -115,11 +121,9 @@ class Search:
         ]
 
     def _key(self, option: Option) -> tuple[str, ...]:
-        """The same for the same edit, although accepted ones move its lines."""
-        places = [change.place for change in option.remedy.changes]
+        """Empty for an option that changes nothing."""
         edits = self._edits([option])
-        where = [f"{place.file} {place.function} {place.source}" for place in places]
-        return (*where, *(edit.text for edit in edits)) if edits else ()
+        return (*option.purpose, *(edit.text for edit in edits)) if edits else ()
 
     def _try(self, group: list[Option]) -> None:
         before = self._outcome.after
@@ -130,39 +134,48 @@ class Search:
         where = listing(list(dict.fromkeys(f"{place.file}:{place.line}" for place in places)))
         after = self._start(texts, f"trying a repair of {where}")
 
-        findings = [option.finding for option in group]
         if reason := breakage(before, after):
-            self._blame(group, reason)
-        elif left := [option for option in group if persists(option.finding, after.report)]:
+            self._blame(group, reason, cuts=lost_its_graph(after))
+        elif left := [o for o in group if persists(o.finding, before.report, after.report)]:
             self._reject(left, "the fault is still there")
-        elif reason := harm(before, after, findings):
+        elif reason := harm(before, after, [option.finding for option in group]):
             self._blame(group, reason)
+        elif (results := self._compare(group, after)).same:
+            self._outcome.texts = texts
+            self._outcome.accepted.append(Accepted(group, results))
+            self._take_as_reference(after)
         else:
-            leeway = max((leeway_of(option.remedy) for option in group), key=_LEEWAYS.index)
-            results = same_results(before, after, self._again, leeway)
-            if not results.same and self._again is None:
-                self._again = self._start(
-                    self._outcome.texts, "running without that edit, to see how much runs vary"
-                )
-                results = same_results(before, after, self._again, leeway)
-            if results.same:
-                self._outcome.texts = texts
-                self._outcome.accepted.append(Accepted(group, results.text))
-                self._take_as_reference(after)
-            else:
-                self._blame(group, results.text)
+            self._blame(group, results.text, cuts=results.trains_otherwise)
+
+    def _compare(self, group: list[Option], after: Trial) -> Comparison:
+        """Measures the noise only if that could change the answer."""
+        before = self._outcome.after
+        leeway = max((leeway_of(option.remedy) for option in group), key=_LEEWAYS.index)
+        results = same_results(before, after, self._again, leeway)
+        if results.same or not results.may_be_noise or self._again:
+            return results
+        purpose = "running without that edit, to see how much runs vary"
+        self._again = self._start(self._outcome.texts, purpose)
+        self._vouch_for_files(self._again)
+        return same_results(before, after, self._again, leeway)
 
     def _start(self, texts: dict[SourceFile, str], purpose: str) -> Trial:
         self._outcome.runs += 1
         self._announce(f"run {self._outcome.runs}: {purpose}", self._written)
         trial = self._run({source.path: text for source, text in texts.items()})
         self._written = trial.written
+        self._outcome.spoiled = sorted({*self._outcome.spoiled, *trial.written})
         return trial
 
-    def _blame(self, group: list[Option], reason: str) -> None:
+    def _vouch_for_files(self, trial: Trial) -> None:
+        self._outcome.spoiled = sorted(set(self._outcome.spoiled) - set(trial.written))
+
+    def _blame(self, group: list[Option], reason: str, *, cuts: bool = False) -> None:
         """Any of a group's edits may be at fault, so from now on each is tried alone."""
         if len(group) == 1:
             self._reject(group, reason)
+            if cuts:
+                self._cutting.add(group[0].purpose)
         else:
             self._together = False
 

@@ -9,6 +9,7 @@ from .._report.words import plural, size
 from .lines import unified_diff
 from .proof import complaints
 from .search import Outcome
+from .trial import Trial
 
 _TRUNCATED = (
     "Detaching a carried state changes the gradients: each step now backpropagates through its "
@@ -39,17 +40,23 @@ def proof(outcome: Outcome) -> list[Row]:
     }
     rows = [(label, f"{before} -> {after}") for label, (before, after) in measures.items()]
     if outcome.before.error:
-        ending = "runs clean" if outcome.after.cut_short else "runs clean to its end"
-        rows.append(("ending", f"failed ({outcome.before.error}) -> {ending}"))
-    rows += [("results", text) for text in dict.fromkeys(s.results for s in outcome.accepted)]
+        rows.append(("ending", f"failed ({outcome.before.error}) -> {_ending(outcome.after)}"))
+    results = dict.fromkeys(step.results.text for step in outcome.accepted)
+    rows += [("results", text) for text in results]
     return rows + [("note", note) for note in _notes(outcome)]
 
 
+def _ending(trial: Trial) -> str:
+    if trial.error:
+        return "still fails"
+    return "runs clean" if trial.cut_short else "runs clean to its end"
+
+
 def _notes(outcome: Outcome) -> Iterator[str]:
-    remedies = [option.remedy for step in outcome.accepted for option in step.options]
-    if any(remedy.changes_gradients for remedy in remedies):
+    remedies = [(option.remedy, step) for step in outcome.accepted for option in step.options]
+    if any(remedy.changes_gradients and not step.results.identical for remedy, step in remedies):
         yield _TRUNCATED
-    if any(change.action == "reiterate-loader" for r in remedies for change in r.changes):
+    if any(change.action == "reiterate-loader" for r, _ in remedies for change in r.changes):
         yield _REREAD
     for gap in outcome.after.report.not_watched:
         if gap not in outcome.before.report.not_watched:
@@ -70,6 +77,12 @@ def rejections(outcome: Outcome) -> list[Row]:
 def without_repair(outcome: Outcome) -> tuple[str, str, bool]:
     """A label, what to tell the user, and whether all is well."""
     report, unchanged = outcome.after.report, "Nothing was changed."
+    if outcome.texts and report.verdict != "leak":
+        text = (
+            f"The edit above holds, but the program still fails with it ({outcome.after.error}). "
+            f"{unchanged} Mend that failure, then run unleak fix again."
+        )
+        return "not repaired", text, False
     if outcome.texts:
         text = (
             "The edit above holds, but the program still leaks with it, and that cure is your "
@@ -82,7 +95,7 @@ def without_repair(outcome: Outcome) -> tuple[str, str, bool]:
     if found := complaints(report):
         mechanical = any(finding.fix and finding.fix.remedies for finding in found)
         why = "unleak cannot edit this code safely" if mechanical else "The cure is your decision"
-        is_fine = all(finding.severity != "error" for finding in found)
+        is_fine = not outcome.after.error and all(each.severity != "error" for each in found)
         return "not repaired", f"{why}: see `fix` above. {unchanged}", is_fine
     if error := outcome.after.error:
         return "not repaired", f"The program failed ({error}). {unchanged}", False

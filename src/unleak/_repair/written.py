@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .harness.protocol import Write
 
 _SEARCH_SECONDS = 3.0
 _CACHES = {"__pycache__", ".git", ".unleak", "site-packages", "node_modules", ".triton", ".nv"}
+_SAVES = re.compile(
+    r"[^#]*\b(?:torch\.save|save_checkpoint|save_file|save_pretrained|ModelCheckpoint)\("
+)
+
+
+def saving_lines(sources: Mapping[str, str]) -> list[str]:
+    """Where these files save a checkpoint, which a run that crashed may not have reached."""
+    return [
+        f"{file}:{number} | {line.strip()}"
+        for file, text in sources.items()
+        for number, line in enumerate(text.split("\n"), 1)
+        if _SAVES.match(line)
+    ]
 
 
 def written_files(

@@ -9,7 +9,7 @@ import libcst as cst
 
 from .flow import BACKWARD_CALLS
 from .rewrite import Insert
-from .site import Candidate, Site
+from .site import Candidate, Site, best_first, guesses
 from .syntax import call_methods, called, is_none, put_into, unused_name
 from .tree import LOOPS, Tree, last_name
 
@@ -29,16 +29,10 @@ def detach_carried(site: Site) -> Iterator[Candidate]:
         here = list(_before_first_read(site, state, None))
     if step:
         after = list(_after_backward(site, tree, step, tree.code(state)))
-        yield from _best_first(here + after)
+        yield from best_first(here + after)
     else:
         outside, called_many_times = _in_calling_loop(site, state)
-        if called_many_times:
-            here = [Candidate(candidate.rewrites, safe=False) for candidate in here]
-        yield from _best_first(outside + here if called_many_times else here + outside)
-
-
-def _best_first(candidates: list[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: not candidate.safe)
+        yield from best_first(outside + guesses(here) if called_many_times else here + outside)
 
 
 def _assigned_state(site: Site) -> cst.BaseExpression | None:
@@ -158,15 +152,16 @@ def _in_calling_loop(site: Site, state: cst.BaseExpression) -> tuple[list[Candid
             if spelling != owner or not uses:
                 uses = [u for u in tree.expressions(loop) if tree.code(u) == spelling]
             if uses:
-                repeated = any(tree.loops(use)[0] is not loop and _runs(tree, use) for use in uses)
+                repeated = any(_runs_in_inner_loop(tree, use, loop) for use in uses)
                 return list(_after_backward(site, tree, loop, f"{spelling}.{name}")), repeated
     inner = [node for node in tree.walk(loop.body) if isinstance(node, LOOPS)]
     return [], bool(inner)
 
 
-def _runs(tree: Tree, use: cst.BaseExpression) -> bool:
+def _runs_in_inner_loop(tree: Tree, use: cst.BaseExpression, step: Loop) -> bool:
     """Whether this mention of the owner calls it, and is no `model.parameters()` in a header."""
-    in_body = tree.holds(tree.loops(use)[0].body, use)
+    inner = next(iter(tree.loops(use)), step)
+    in_body = inner is not step and tree.holds(inner.body, use)
     return in_body and any(isinstance(outer, cst.Call) for outer in tree.ancestors(use))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from .flow import is_counter
 from .rewrite import Rewrite
-from .site import Candidate, Site
+from .site import Candidate, Site, guesses
 from .syntax import call_methods, called, imported, is_plain, put_into, suffix
 from .tree import Tree, last_name
 
@@ -15,18 +16,56 @@ Parts = dict[str, cst.BaseExpression]
 
 
 def convert_fields(
-    site: Site, value: cst.BaseExpression, methods: list[str]
+    site: Site, value: cst.BaseExpression, methods: list[str], is_entry: bool
 ) -> Iterator[Candidate]:
+    """Unless `is_entry`, what was measured may be a container around `value`."""
     tree, fields = site.tree, site.change.fields
     if site.change.value not in ("tuple", "object"):
-        yield from _convert_all(tree, [value], methods)
-    elif chosen := _chosen(tree, value, fields):
-        yield from _convert_all(tree, chosen, methods, known=bool(fields))
-    elif not isinstance(value, (cst.Tuple, cst.List, cst.Dict)):
+        yield from _by_trial(tree, [value], methods)
+    elif fields and (chosen := _chosen(tree, value, fields)):
+        if any(is_counter(tree, part) for part in chosen) and _contents(value):
+            yield from _by_trial(tree, [value], methods)  # They were an outer container's fields.
+        elif any(map(_contents, chosen)):  # Only the outermost fields were measured.
+            yield from _by_trial(tree, chosen, methods)
+        else:
+            yield from _convert_all(tree, chosen, methods)
+    elif parts := _contents(value) or _chosen(tree, value, []):
+        yield from _by_trial(tree, parts, methods)
+    elif not is_plain(value):
         built = _built_before(tree, value)
         if built and (chosen := _chosen(tree, built, fields)):
             yield from _convert_all(tree, chosen, methods, known=bool(fields))
-        yield from _rebuilt(site, value, methods)
+        if is_entry:
+            yield from _rebuilt(site, value, methods)
+        else:  # A wrong `.detach()` fails at once, but rebuilding a tensor would split it unseen.
+            yield from guesses(_convert_all(tree, [value], methods))
+            yield from guesses(_rebuilt(site, value, methods))
+
+
+def _by_trial(
+    tree: Tree, values: list[cst.BaseExpression], methods: list[str]
+) -> Iterator[Candidate]:
+    """Where no measurement says which of their parts are tensors."""
+    parts = [part for value in values for part in _tensors(value)]
+    parts = [part for part in parts if not is_counter(tree, part)] or parts
+    yield from _convert_all(tree, parts, methods, known=False)
+    if len(parts) > 1:
+        # A label usually comes first, and is a plain name.
+        parts.reverse()
+        for part in sorted(parts, key=lambda part: isinstance(part, cst.Name)):
+            yield from guesses(_convert_all(tree, [part], methods))
+
+
+def _contents(value: cst.BaseExpression) -> list[cst.BaseExpression]:
+    """What a literal or a function object is given to keep."""
+    if isinstance(value, (cst.Tuple, cst.List, cst.Dict)):
+        return [e.value for e in value.elements if isinstance(e, (cst.Element, cst.DictElement))]
+    if isinstance(value, cst.Lambda):
+        return [each.default for each in value.params.params if each.default]
+    if isinstance(value, cst.Call) and called(value) in ("dict", "partial"):
+        arguments = value.args[1:] if called(value) == "partial" else value.args
+        return [argument.value for argument in arguments if not argument.star]
+    return []
 
 
 def _convert_all(
@@ -47,9 +86,8 @@ def _tensors(value: cst.BaseExpression) -> list[cst.BaseExpression]:
     """The parts of a value that may be tensors."""
     if isinstance(value, cst.IfExp):
         return _tensors(value.body) + _tensors(value.orelse)
-    if isinstance(value, (cst.Tuple, cst.List, cst.Dict)):
-        written = (cst.Element, cst.DictElement)
-        return [t for e in value.elements if isinstance(e, written) for t in _tensors(e.value)]
+    if isinstance(value, (cst.Tuple, cst.List, cst.Dict)) or _contents(value):
+        return [tensor for part in _contents(value) for tensor in _tensors(part)]
     if isinstance(value, (cst.ListComp, cst.GeneratorExp)):
         return _tensors(value.elt)
     if isinstance(value, cst.DictComp):
@@ -149,7 +187,9 @@ def _rebuilt(site: Site, value: cst.BaseExpression, methods: list[str]) -> Itera
         yield Candidate([put_into(value, f"tuple({each} for v in {{it}})"), *imports])
         return
     uses = [use for field in fields for use in tree.references(tree.module, field)]
-    keys = {key.raw_value for key in tree.find(tree.module, cst.SimpleString)}
+    loop = site.finding.loop
+    trees = filter(None, [tree, site.open_tree(loop.file) if loop else None])
+    keys = {key.raw_value for each in trees for key in each.find(each.module, cst.SimpleString)}
     by_attribute = any(isinstance(use, cst.Attribute) for use in uses)
     is_dict = bool(keys & set(fields)) and not by_attribute
     as_dict = put_into(value, f"{{k: {each} for k, v in {{it}}.items()}}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 
 import libcst as cst
@@ -12,8 +13,9 @@ from .tree import Tree, last_name
 BACKWARD_CALLS = {"backward", "manual_backward", "grad"}
 _LIST_METHODS = {"append", "appendleft", "extend", "insert", "clear", "add"}
 _TAKE_NUMBERS = {"sum", "min", "max", "sorted", "list", "abs", "enumerate", "reversed"}
-_END_AS_TEXT = {"len", "float", "int", "print", "format", "tensor", "plot", "semilogy"}
+_END_AS_TEXT = {"len", "float", "int", "format", "tensor", "plot", "semilogy"}
 _NUMBER_MODULES = {"np", "numpy", "math", "statistics"}
+_COUNTER = re.compile(r"(?:\w+[._])*(?:i|step|epoch|iter|iteration|index|idx)")
 _CARRIERS = (
     cst.BinaryOperation, cst.UnaryOperation, cst.Comparison, cst.ComparisonTarget, cst.IfExp,
     cst.BooleanOperation, cst.Subscript, cst.Arg, cst.Element, cst.Tuple, cst.ListComp,
@@ -24,6 +26,29 @@ _CARRIERS = (
 def numbers_would_do(tree: Tree, container: cst.BaseExpression) -> bool:
     """Whether all that reads from the container works on floats as well as on tensors."""
     return not _any_use(tree, [container], lambda use: _needs_tensor(tree, use))
+
+
+def is_read(tree: Tree, container: cst.BaseExpression) -> bool:
+    """Whether this file does more with the container than fill it and count it."""
+    return any(
+        last_name(tree.parent(use)) not in _LIST_METHODS
+        and called(tree.parent(tree.parent(use))) != "len"
+        for use in _reads(tree, container)
+    )
+
+
+def is_counter(tree: Tree, value: cst.BaseExpression) -> bool:
+    """Whether this is named like a counter, or counts a `range` or an `enumerate`."""
+    spelling = tree.code(value).lstrip("-")
+    if _COUNTER.fullmatch(spelling):
+        return True
+    for loop in tree.loops(value):
+        if isinstance(loop, cst.For) and called(loop.iter) in ("range", "enumerate"):
+            target = loop.target
+            counter = target.elements[0].value if isinstance(target, cst.Tuple) else target
+            if spelling == tree.code(counter):
+                return True
+    return False
 
 
 def feeds_backward(tree: Tree, variables: Iterable[cst.BaseExpression], start: cst.CSTNode) -> bool:
@@ -109,7 +134,12 @@ def _needs_tensor(tree: Tree, use: cst.CSTNode) -> bool | None:
             if module or called(outer) not in _TAKE_NUMBERS:
                 return True
         elif isinstance(outer, cst.FormattedStringExpression):
+            return not outer.format_spec  # In full, a sum of floats has other digits.
+        elif isinstance(outer, cst.BinaryOperation) and isinstance(outer.left, cst.BaseString):
             return False
+        elif isinstance(outer, (cst.Return, cst.Yield)):
+            # A function that this file never calls hands the value to code that is not in sight.
+            return None if any(_reads(tree, each) for each in assigned_by(tree, outer)) else True
         elif isinstance(outer, (cst.BaseStatement, cst.BaseSmallStatement, cst.CompFor)):
             return None
         elif not isinstance(outer, _CARRIERS):

@@ -9,7 +9,7 @@ from libcst.helpers import parse_template_expression
 
 from .rewrite import Remove, Replace, Rewrite
 from .site import Candidate, Site
-from .syntax import called, imported, positional, receiver, unused_name
+from .syntax import called, imported, positional, receiver, replace_with, unused_name
 from .tree import Tree, last_name
 
 _ONE_PASS = {"iter", "enumerate", "zip", "map", "filter", "chain", "islice"}
@@ -18,9 +18,9 @@ _ONE_PASS = {"iter", "enumerate", "zip", "map", "filter", "chain", "islice"}
 def reiterate_loader(site: Site) -> Iterator[Candidate]:
     tree = site.tree
     calls = [c for node in site.nodes for c in tree.find(node, cst.Call) if _is_cycle(tree, c)]
-    replacements = [_reiterated(tree, call) for call in calls]
-    if calls and all(replacements):
-        rewrites = [rewrite for replacement in replacements for rewrite in replacement]
+    ways = [_reiterated(tree, call) for call in calls]
+    for choice in zip(*ways, strict=False):
+        rewrites = [rewrite for replacement in choice for rewrite in replacement]
         yield Candidate(rewrites + _unused_import(tree, calls))
 
 
@@ -42,7 +42,8 @@ def _cycle_imports(tree: Tree) -> list[cst.ImportAlias]:
     ]
 
 
-def _reiterated(tree: Tree, call: cst.Call) -> list[Rewrite]:
+def _reiterated(tree: Tree, call: cst.Call) -> list[list[Rewrite]]:
+    """Each spelling, the likeliest first."""
     loader = call.args[0].value
     if isinstance(loader, cst.Call) and called(loader) == "iter" and len(loader.args) == 1:
         loader = loader.args[0].value
@@ -50,14 +51,26 @@ def _reiterated(tree: Tree, call: cst.Call) -> list[Rewrite]:
     if any(value and _is_one_pass(tree, value) for value in given):
         return []  # Reading an exhausted iterator again would spin for ever.
     module, imports = imported(tree, "itertools", call)
-    template = f"{module}.chain.from_iterable({module}.repeat({{it}}))"
+    templates = [f"{module}.chain.from_iterable({module}.repeat({{it}}))"]
     if _is_one_pass(tree, loader):
         batch = unused_name(tree, call, "batch", "item")
-        template = f"({batch} for _ in {module}.count() for {batch} in {{it}})"
+        templates = [f"({batch} for _ in {module}.count() for {batch} in {{it}})"]
+    elif last_name(loader):
+        # A loader draws a random number when it starts. This one starts at once, as `cycle` did.
+        at_once = f"{module}.chain(iter({tree.code(loader)}), {templates[0]})"
+        templates.insert(0 if _draws_come_between(tree, call) else 1, at_once)
     if isinstance(loader, cst.GeneratorExp) and not loader.lpar:
         loader = loader.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-    endless = parse_template_expression(template, it=loader)
-    return [Replace(call, "reiterate", lambda _: endless), *imports]
+    endless = [parse_template_expression(template, it=loader) for template in templates]
+    return [[replace_with(call, each), *imports] for each in endless]
+
+
+def _draws_come_between(tree: Tree, call: cst.Call) -> bool:
+    """Whether another loader is started before this one gives its first batch."""
+    outer = tree.parent(tree.parent(call))
+    if not isinstance(outer, cst.Call) or called(outer) != "zip":
+        return False
+    return any(other is not call and called(other) != "range" for other in positional(outer))
 
 
 def _is_one_pass(tree: Tree, value: cst.BaseExpression) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .flow import BACKWARD_CALLS
+from .flow import BACKWARD_CALLS, feeds_backward
 from .rewrite import Replace, Wrap
-from .site import Candidate, Site
+from .site import Candidate, Site, best_first, guesses
 from .syntax import called, imported
 from .tree import Tree
 
@@ -23,21 +23,37 @@ def no_grad(site: Site) -> Iterator[Candidate]:
     if _is_off(tree, node):
         yield Candidate([])  # So that the remedy's other changes can still be made.
         return
-    function, loops = tree.scope(node), tree.loops(node)
+    function = tree.scope(node)
+    here = list(_around_line(tree, node))
+    # A function that training shares can only be switched off where it is called.
+    shared = isinstance(function, cst.FunctionDef) and feeds_backward(
+        tree, [function.name], function
+    )
+    if shared and not _training_condition(tree, node):
+        here = guesses(here)
+    yield from best_first([*here, *_around_calling_loop(site, tree.loops(node))])
+
+
+def _around_line(tree: Tree, node: cst.CSTNode) -> Iterator[Candidate]:
+    function = tree.scope(node)
     if isinstance(function, cst.FunctionDef) and not _updates_buffer(tree, node):
         yield from _decorated(tree, function)
     if condition := _training_condition(tree, node):
         torch, imports = imported(tree, "torch", node)
         switch = Wrap(tree.statement(node), f"{torch}.set_grad_enabled({condition})")
         yield Candidate([switch, *imports])
-    yield from wrapped(tree, node)
-    if loops:
-        yield from wrapped(tree, loops[0])
-    # A function that training shares can only be switched off where it is called.
+    for code in (node, *tree.loops(node)[:1]):
+        yield from wrapped(tree, code)
+
+
+def _around_calling_loop(site: Site, own: list[cst.For | cst.While]) -> Iterator[Candidate]:
     place = site.finding.loop
-    outer = site.open_tree(place.file) if place else None
-    if place and outer and (loop := outer.loop_at(place.line)) and loop not in loops:
-        yield from wrapped(outer, loop)
+    tree = site.open_tree(place.file) if place else None
+    if place and tree and (loop := tree.loop_at(place.line)) and loop not in own:
+        function = tree.scope(loop)
+        if isinstance(function, cst.FunctionDef):
+            yield from _decorated(tree, function)
+        yield from wrapped(tree, loop)
 
 
 def wrapped(tree: Tree, node: cst.CSTNode) -> Iterator[Candidate]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from .rewrite import Insert, Remove, Replace, Rewrite
+from .rewrite import Insert, Remove, Rewrite
 from .site import Candidate, Site
-from .syntax import called, unused_name
+from .syntax import called, replace_with, unused_name
 from .tree import Tree
 
 
@@ -74,12 +74,12 @@ def _saving(tree: Tree, forward: cst.FunctionDef, stores: list[cst.Attribute]) -
         reads = [use for use in tree.repeats(forward, store) if use is not store]
         is_short = value and "\n" not in tree.code(value) and line is lines[-1] and not reads
         if value and (is_short or isinstance(value, cst.Name)):
-            saved.append(tree.code(value))
+            saved.append(value.value if isinstance(value, cst.Name) else tree.code(value))
             rewrites.append(Remove(line))
         else:
             saved.append(unused_name(tree, store, store.attr.value, f"saved_{store.attr.value}"))
             reads.append(store)
-        rewrites += [_renamed(use, saved[-1]) for use in reads]
+        rewrites += [replace_with(use, cst.Name(saved[-1])) for use in reads]
     code = f"{tree.code(stores[0].value)}.save_for_backward({', '.join(saved)})"
     return [*rewrites, Insert(lines[-1], code, after=True)]
 
@@ -110,7 +110,7 @@ def _reading(
         if copy:
             rewrites.append(Remove(tree.statement(uses[0])))
         else:
-            rewrites += [_renamed(use, variable) for use in uses]
+            rewrites += [replace_with(use, cst.Name(variable)) for use in uses]
         first_use = min([*uses, first_use], key=lambda use: (use is backward.body, tree.line(use)))
     if first_use is backward.body or not isinstance(backward.body, cst.IndentedBlock):
         return []
@@ -120,10 +120,6 @@ def _reading(
     anchor = next(line for line in backward.body.body if tree.holds(line, first_use))
     targets = ", ".join(variables) if len(variables) > 1 else f"({variables[0]},)"
     return [*rewrites, Insert(anchor, f"{targets} = {context}.saved_tensors")]
-
-
-def _renamed(use: cst.BaseExpression, variable: str) -> Replace:
-    return Replace(use, "saved", lambda _: cst.Name(variable))
 
 
 def _copied_to(tree: Tree, use: cst.BaseExpression, backward: cst.FunctionDef) -> str | None:
@@ -149,4 +145,4 @@ def _longer_unpacking(
     if not tree.precedes(assignment, first_use):
         return []
     spelled = ", ".join([*(tree.code(element.value) for element in targets.elements), *variables])
-    return [Replace(targets, "saved", lambda _: cst.parse_expression(spelled))]
+    return [replace_with(targets, cst.parse_expression(spelled))]

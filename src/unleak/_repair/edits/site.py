@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
@@ -31,3 +31,11 @@ class Candidate:
     rewrites: list[Rewrite]
     safe: bool = True
     """False where it rests on a guess that only a trial can settle."""
+
+
+def guesses(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return [Candidate(candidate.rewrites, safe=False) for candidate in candidates]
+
+
+def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda candidate: not candidate.safe)

@@ -9,7 +9,7 @@ from libcst.helpers import parse_template_expression
 
 from .rewrite import Insert, Replace, Rewrite
 from .site import Candidate, Site
-from .syntax import called, imported, positional, put_into
+from .syntax import called, imported, positional, put_into, replace_with
 from .tree import Tree
 
 
@@ -46,7 +46,7 @@ def _collected(tree: Tree, write: cst.Assign, target: cst.Subscript) -> Iterator
         return cst.Expr(call, semicolon=updated.semicolon)
 
     rewrites: list[Rewrite] = [
-        Replace(allocation, "list", lambda _: cst.List([])),
+        replace_with(allocation, cst.List([])),
         Replace(write, "append", append),
         *imports,
         *_without_counter(tree, loop),
@@ -67,7 +67,7 @@ def _without_counter(tree: Tree, loop: cst.For) -> list[Rewrite]:
     if len(tree.repeats(tree.scope(loop), counter)) > 2:
         return []
     return [
-        Replace(loop.target, "item", lambda _: item),
+        replace_with(loop.target, item),
         Replace(loop.iter, "items", lambda call: call.args[0].value),
     ]
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import libcst as cst
 
 from .fields import convert_fields
-from .flow import numbers_would_do
-from .site import Candidate, Site
-from .syntax import call_methods, called, is_plain, positional, put_into, receiver, suffix
-from .tree import Tree
+from .flow import is_counter, is_read, numbers_would_do
+from .site import Candidate, Site, guesses
+from .syntax import call_methods, called, imported, is_plain, positional, put_into, receiver, suffix
+from .tree import Tree, last_name
 
 # Methods that store their last argument, and how many they take.
 _ADD_ONE = {
@@ -33,17 +33,21 @@ class _Store:
     guessed: bool = False
     understood: bool = True
     """False where other code than the container's own may read the value."""
+    into: cst.BaseExpression | None = None
+    """The container of which each value becomes one entry, where that is in sight."""
 
 
 def detach_stored(site: Site) -> Iterator[Candidate]:
     scalar = site.change.value == "scalar"
     for store in _stores(site):
         yield from _as_number(site, store)
-        for candidate in _converted(site, store, ["detach"]):
-            # A detached scalar can still pin the storage that it was reduced from.
-            yield Candidate(candidate.rewrites, candidate.safe and not scalar)
-        if scalar:
+        detached = _converted(site, store, ["detach"])
+        if scalar:  # A detached scalar can still pin the storage that it was reduced from.
+            yield from guesses(detached)
             yield from _converted(site, store, ["detach", "clone"])
+        else:
+            yield from detached
+        yield from _if_tensor(site, store)
 
 
 def copy_stored(site: Site) -> Iterator[Candidate]:
@@ -52,27 +56,43 @@ def copy_stored(site: Site) -> Iterator[Candidate]:
         method = "copy" if site.change.value == "array" else "clone"
         yield from _converted(site, store, [method])
         if site.change.value in ("tuple", "object"):
-            yield from (Candidate(c.rewrites, False) for c in _converted(site, store, ["copy"]))
+            yield from guesses(_converted(site, store, ["copy"]))
 
 
 def _as_number(site: Site, store: _Store) -> Iterator[Candidate]:
     logged = site.change.value == "scalar" and store.understood and not store.iterated
-    if logged and numbers_would_do(site.tree, _base(store.container)):
+    container, loop = _base(store.container), site.finding.loop
+    is_helper = loop is not None and loop.file != site.change.place.file
+    if is_helper and not is_read(site.tree, container):
+        return  # Its readers are in other files.
+    if logged and numbers_would_do(site.tree, container):
         yield from _converted(site, store, ["item"])
 
 
+def _if_tensor(site: Site, store: _Store) -> Iterator[Candidate]:
+    """For a line that stores plain numbers too, as a logger's does."""
+    value, *others = store.values
+    if site.change.value in ("scalar", "tensor") and not others and not store.iterated:
+        if isinstance(value, cst.Name) and store.understood:
+            torch, imports = imported(site.tree, "torch", value)
+            name = value.value
+            guarded = f"{{it}}.detach() if {torch}.is_tensor({name}) else {name}"
+            yield Candidate([put_into(value, guarded), *imports], safe=False)
+
+
 def _converted(site: Site, store: _Store, methods: list[str]) -> Iterator[Candidate]:
-    ways = [list(_convert(site, value, methods, store.iterated)) for value in store.values]
+    ways = [list(_convert(site, store, value, methods)) for value in store.values]
     for choice in zip(*ways, strict=False):
         rewrites = [rewrite for candidate in choice for rewrite in candidate.rewrites]
         yield Candidate(rewrites, all(c.safe for c in choice) and not store.guessed)
 
 
 def _convert(
-    site: Site, value: cst.BaseExpression, methods: list[str], iterated: bool
+    site: Site, store: _Store, value: cst.BaseExpression, methods: list[str]
 ) -> Iterator[Candidate]:
-    if not iterated:
-        yield from convert_fields(site, value, methods)
+    if not store.iterated:
+        is_entry = store.into is not None and last_name(store.into) == site.change.name
+        yield from convert_fields(site, value, methods, is_entry)
     elif site.change.value not in ("tuple", "object"):
         # A tensor's rows, or a list of tensors: the second spelling suits both.
         each = put_into(value, f"[item{suffix(methods)} for item in {{it}}]")
@@ -108,7 +128,7 @@ def _stores_in(tree: Tree, node: cst.CSTNode, name: str | None) -> Iterator[_Sto
             yield _items(container, arguments[0])
         elif _ADD_ONE.get(called(call) or "") == len(arguments):
             outer = call
-            yield _Store(container, arguments[-1:])
+            yield _Store(container, arguments[-1:], into=container)
     if outer:
         return
     if isinstance(node, cst.AugAssign) and isinstance(node.operator, cst.AddAssign):
@@ -130,27 +150,29 @@ def _assigned(
         if isinstance(value, cst.BinaryOperation):
             yield from (_items(target, part) for part in fresh([value.left, value.right]))
         elif isinstance(value, _SEQUENCES):
-            yield _Store(target, fresh([element.value for element in value.elements]))
+            spreads = any(isinstance(each, cst.StarredElement) for each in value.elements)
+            parts = fresh([element.value for element in value.elements])
+            yield _Store(target, parts, into=target if spreads else None)
         elif isinstance(value, cst.Call) and called(value) in _JOIN and value.args:
             parts = _items(target, value.args[0].value).values
             yield _Store(target, fresh(parts), understood=False)
     elif isinstance(target, cst.Subscript):
-        yield _Store(target, [value])
+        yield _Store(target, [value], into=target.value)
     elif tree.references(target, name):
         if isinstance(value, cst.DictComp):
-            yield _Store(target, [value.value])
+            yield _Store(target, [value.value], into=target)
         elif isinstance(value, _COMPREHENSIONS):
             yield _items(target, value)
         elif isinstance(target, cst.Attribute):
-            yield _Store(target, [value])
+            yield _Store(target, [value], into=target)
 
 
 def _items(container: cst.BaseExpression, many: cst.BaseExpression) -> _Store:
     if isinstance(many, _SEQUENCES):
         values = [e.value for e in many.elements if isinstance(e, cst.Element)]
-        return _Store(container, [value for value in values if not is_plain(value)])
+        return _Store(container, [value for value in values if not is_plain(value)], into=container)
     if isinstance(many, _COMPREHENSIONS):
-        return _Store(container, [many.elt])
+        return _Store(container, [many.elt], into=container)
     return _Store(container, [many], iterated=True)
 
 
@@ -164,7 +186,7 @@ def _passed_on(tree: Tree, node: cst.CSTNode, name: str | None) -> Iterator[_Sto
             and not (tree.references(argument.value, name) and len(call.args) > 1)
         ]
         if called(call) not in ("print", "backward"):
-            for value in values:
+            for value in sorted(values, key=lambda value: is_counter(tree, value)):
                 yield _Store(call.func, [value], guessed=len(values) > 1, understood=False)
 
 

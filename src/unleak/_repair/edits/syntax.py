@@ -49,6 +49,9 @@ def is_plain(node: cst.CSTNode) -> bool:
 
 
 def with_methods(node: cst.BaseExpression, methods: Sequence[str]) -> cst.BaseExpression:
+    if isinstance(node, _ATOMS) and node.lpar:  # A formatter's brackets stay around the whole.
+        inner = with_methods(node.with_changes(lpar=[], rpar=[]), methods)
+        return inner.with_changes(lpar=node.lpar, rpar=node.rpar)
     if methods[0] == "item" and called(node) == "detach":
         node = receiver(node) or node
     if not isinstance(node, _ATOMS) and not node.lpar:
@@ -66,6 +69,10 @@ def call_methods(node: cst.BaseExpression, methods: Sequence[str]) -> Replace:
 def put_into(node: cst.BaseExpression, template: str) -> Replace:
     """Replaces the node with `template`, where `{it}` stands for the node."""
     return Replace(node, template, lambda it: parse_template_expression(template, it=it))
+
+
+def replace_with(node: cst.CSTNode, new: cst.CSTNode) -> Replace:
+    return Replace(node, "replace", lambda _: new)
 
 
 def suffix(methods: Sequence[str]) -> str:

@@ -42,8 +42,7 @@ class Fingerprints:
 
     def install(self) -> None:
         """Taps the one function through which both `backward` and `grad` start the engine."""
-        autograd: Any = torch.autograd
-        run_engine = getattr(autograd, "_engine_run_backward", None)
+        run_engine = getattr(*internals.ENGINE_ENTRY, None)
         if run_engine is None:
             note(self._folder, Blind(f"torch {torch.__version__} is not supported"))
             return
@@ -66,7 +65,7 @@ class Fingerprints:
                 self._running = False
 
         internals.hide_from_compiler(run_and_note)
-        autograd._engine_run_backward = run_and_note
+        setattr(*internals.ENGINE_ENTRY, run_and_note)
 
     @contextlib.contextmanager
     def _careful(self) -> Iterator[None]:
@@ -84,7 +83,7 @@ class Fingerprints:
         sampled = number < _FIRST_SAMPLES or number == self._next_sample or new_site
         if number == self._next_sample:
             self._next_sample += _STRIDE * (1 + number // 200)
-        entry = Pass(_process_name(), number, [], sampled)
+        entry = Pass(_process_name(), number, [], sampled, first_of_line=new_site)
         if sampled or number < _EVERY_LOSS_UNTIL:
             entry.losses = [_finite(_local(root).sum()) for root in roots[:_MOST_ROOTS]]
         if sampled:
@@ -144,8 +143,7 @@ class Fingerprints:
 
 def _is_real(root: object) -> bool:
     """False for the stand-ins that a compiler traces with."""
-    module = type(root).__module__
-    return isinstance(root, torch.Tensor) and not module.startswith("torch._subclasses")
+    return isinstance(root, torch.Tensor) and not internals.is_stand_in(root)
 
 
 def _process_name() -> str:
@@ -154,7 +152,7 @@ def _process_name() -> str:
 
 def _local(tensor: Any) -> Any:
     """This process's part of a sharded tensor, or the entries of a sparse one."""
-    tensor = getattr(tensor, "_local_tensor", tensor)
+    tensor = internals.local_part(tensor)
     tensor = tensor.coalesce() if tensor.is_sparse else tensor
     return tensor if tensor.layout is torch.strided else tensor.values()
 

@@ -49,6 +49,8 @@ class Pass:
     gradients: list[Gradient] = field(default_factory=list)
     nodes: int | None = None
     """The size of its graph, where that was counted to the end."""
+    first_of_line: bool = False
+    """Whether no earlier pass was started by the same line."""
 
 
 @dataclass

@@ -17,8 +17,9 @@ from . import overlay, writes
 from .protocol import FOLDER_VARIABLE, PLAN_FILE, Plan
 
 
-def start() -> None:
-    folder = os.environ[FOLDER_VARIABLE]
+def start(folder: str | None = None) -> None:
+    """`folder` is the trial's, and is usually left to the environment."""
+    folder = folder or os.environ[FOLDER_VARIABLE]
     with open(os.path.join(folder, PLAN_FILE), encoding="utf-8") as file:
         plan = Plan(**json.load(file))
     watcher = writes.Watcher(folder, plan.started_ns)
@@ -28,11 +29,13 @@ def start() -> None:
 
         torch.default_generator.manual_seed(plan.seed)
         torch.cuda.manual_seed_all(plan.seed)  # Queued until the program itself starts CUDA.
-        watcher.watch_torch(torch)
+        watcher.watch_torch()
         Fingerprints(folder).install()
 
     _seed_python(plan.seed)
     actions = {"torch": prepare_torch, "numpy.random": lambda np: _seed_numpy(np, plan.seed)}
+    for name in actions.keys() & sys.modules.keys():  # A .pth file, say, has imported it already.
+        actions.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(actions))
     watcher.install()
     if plan.texts:

@@ -52,10 +52,12 @@ class Watcher:
         ):  # fmt: skip
             _precede(os, name, notice)
 
-    def watch_torch(self, torch: Any) -> None:
+    def watch_torch(self) -> None:
         """`torch.save` opens its file in C++."""
-        if hasattr(torch.serialization, "_open_zipfile_writer"):
-            _precede(torch.serialization, "_open_zipfile_writer", partial(self._note, "written"))
+        from ..._probe.internals import SAVE_ENTRY
+
+        if hasattr(*SAVE_ENTRY):
+            _precede(*SAVE_ENTRY, partial(self._note, "written"))
 
     def _note_removal(self, path: Any, folder: int) -> None:
         """Only for a file from before the run: the program's own temporary files don't matter."""
