@@ -47,7 +47,7 @@ def diagnose(run: Run, *, at_any_size: bool = False) -> Report:
     leaks = [finding for finding in findings if id(finding) in leak_ids]
     report = Report(*judge(processes, findings, leaks), findings, record=run.folder)
     report.peak = max((each.peak for each in results), key=_busyness, default=Peak())
-    report.watched, report.not_watched = watched_and_not(processes)
+    report.watched, report.not_watched = watched_and_not(processes, has_leak=bool(leaks))
     report.watched += list(dict.fromkeys(text for each in results for text in each.remarks))[:3]
     report.holdings = [holding for each in processes for holding in holdings_of(each)]
     report.holdings.sort(key=lambda holding: -holding.bytes)

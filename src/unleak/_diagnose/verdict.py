@@ -28,7 +28,7 @@ def judge(
     busiest = max(processes, key=lambda each: (not each.is_worker, each.steps))
     steps = plural(busiest.steps, "step")
     if failure := next(filter(None, (each.log.last(Failure) for each in processes)), None):
-        return "inconclusive", f"unleak switched off at step {failure.step:,} ({failure.message})."
+        return "inconclusive", f"Nothing is known of {_after(failure)}."
     if not any(each.sites for each in processes):
         return "inconclusive", "No torch activity: torch was imported, but no step was seen."
     if busiest.steps < _FEWEST_STEPS:
@@ -47,9 +47,17 @@ def judge(
     return "no-leak", reason
 
 
-def watched_and_not(processes: list[Watched]) -> tuple[list[str], list[str]]:
+def _after(failure: Failure) -> str:
+    rest = f"the run after step {failure.step:,}" if failure.step else "the run"
+    return f"{rest}, as unleak switched off ({failure.message})"
+
+
+def watched_and_not(processes: list[Watched], *, has_leak: bool) -> tuple[list[str], list[str]]:
     active = [each for each in processes if each.samples]
     unseen = [blind.what for each in processes for blind in each.log.all(Blind)]
+    failures = [failure for each in processes for failure in each.log.all(Failure)]
+    if failures and has_leak:  # Otherwise the verdict says it.
+        unseen.append(_after(failures[0]))
     if any(answer.partial for each in processes for answer in each.log.all(Inventory)):
         unseen.append("part of a very large graph or heap, so the holders' sizes are too low")
     if any(each.log.cut_off and each.job_end for each in processes):

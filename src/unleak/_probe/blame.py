@@ -15,7 +15,8 @@ from .census.graphs import inputs, top_node
 from .census.heap import cycle_through
 from .census.references import kind_of
 from .census.roots import Anchor
-from .frames import MISSING, is_user_file, local_values, outward, reraise_without_probe, user_stack
+from .containment import contained
+from .frames import MISSING, is_user_file, local_values, outward, user_stack
 from .gauges import Gauge, measure
 from .weights import Tail, weigh_added
 
@@ -191,38 +192,46 @@ _tracers: list[LineTracer] = []
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
-    frames.drop_snapshot(frame)
-    if is_user_file(frame.f_code.co_filename) and _safely_look(frame.f_back or frame, frame):
-        return _on_line
+    try:
+        frames.drop_snapshot(frame)
+        if is_user_file(frame.f_code.co_filename) and _look(frame.f_back or frame, frame):
+            return _on_line
+    except BaseException as error:
+        if not contained(error):
+            raise
     return None
 
 
 def _on_line(frame: FrameType, event: str, argument: object) -> Any:
-    frames.drop_snapshot(frame)
-    _safely_look(frame, frame.f_back if event == "return" else frame)
+    try:
+        frames.drop_snapshot(frame)
+        _look(frame, frame.f_back if event == "return" else frame)
+    except BaseException as error:
+        if not contained(error):
+            raise
     return None
 
 
 def _on_profile(frame: FrameType, event: str, argument: object) -> None:
     """Only a gain within a built-in call, such as `append`, can be pinned to its line."""
-    frames.drop_snapshot(frame)
-    if is_user_file(frame.f_code.co_filename):
-        _safely_look(frame, frame if event == "c_call" else None)
-
-
-def _safely_look(frame: FrameType, next_frame: FrameType | None) -> bool:
-    """False if no suspect is being watched."""
     try:
-        watching = [tracer for tracer in _tracers if tracer.watches]
-        for tracer in watching:
-            try:
-                if not tracer.is_paused and not internals.in_transform():
-                    tracer.look(frame, next_frame)
-            except Exception as error:
-                tracer._fail(error)
+        frames.drop_snapshot(frame)
+        if is_user_file(frame.f_code.co_filename):
+            _look(frame, frame if event == "c_call" else None)
     except BaseException as error:
-        reraise_without_probe(error)
-        raise
+        if not contained(error):
+            raise
+
+
+def _look(frame: FrameType, next_frame: FrameType | None) -> bool:
+    """False if no suspect is being watched."""
+    watching = [tracer for tracer in _tracers if tracer.watches]
+    for tracer in watching:
+        try:
+            if not tracer.is_paused and not internals.in_transform():
+                tracer.look(frame, next_frame)
+        except Exception as error:
+            tracer._fail(error)
     return bool(watching)
 
 
