@@ -1,10 +1,12 @@
 """The command: scores a range of seeds, and prints each wrong answer and the totals."""
 
 import argparse
+import itertools
 import shutil
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .generate import seeds
@@ -15,21 +17,29 @@ from .server import Server
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--seeds", type=seeds, nargs="+", required=True, metavar="FIRST[:END]")
+    parser.add_argument("--jobs", type=int, default=1, help="programs to run at once")
     parser.add_argument("--keep", type=Path, help="keep wrongly answered programs in this folder")
     options = parser.parse_args()
-    results = []
-    with Server() as server:
-        for seed in (seed for span in options.seeds for seed in span):
-            with tempfile.TemporaryDirectory() as folder:
-                results.append(result := score(server, seed, folder))
-                if result.problems and options.keep:
-                    shutil.copytree(folder, options.keep / str(seed), dirs_exist_ok=True)
-            for kind, detail in result.problems.items():
-                print(
-                    f"{seed} {kind}: {detail}\n    {', '.join(result.traits.values())}", flush=True
-                )
+    pending = itertools.chain(*options.seeds)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        jobs = [pool.submit(score_all, pending, options.keep) for _ in range(options.jobs)]
+    results = [result for job in jobs for result in job.result()]
     print_totals(results)
     return int(any(result.problems for result in results))
+
+
+def score_all(pending, keep):
+    results = []
+    with Server() as server:
+        for seed in pending:
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(result := score(server, seed, folder))
+                if result.problems and keep:
+                    shutil.copytree(folder, keep / str(seed), dirs_exist_ok=True)
+            traits = ", ".join(result.traits.values())
+            for kind, detail in result.problems.items():
+                print(f"{seed} {kind}: {detail}\n    {traits}", flush=True)
+    return results
 
 
 def print_totals(results):

@@ -83,6 +83,15 @@ def warm_up(draw):
     )
 
 
+def examples_at_first(draw):
+    examples = draw.variable("examples previews")
+    kept = draw.pick("out", "out.detach().repeat(300, 1)")
+    return Part(
+        setup=f"{examples} = []",
+        end_of_step=f"{examples}.append({kept} if step < {draw.pick(3, 6, 10)} else None)",
+    )
+
+
 def rising_lengths(draw):
     return Part(end_of_step=f"torch.ones(step + 1, {draw.pick(512, 8192)}).cumsum(0)")
 
@@ -114,6 +123,7 @@ DISTRACTORS = [
     latest_output,
     cache_of_few_keys,
     warm_up,
+    examples_at_first,
     rising_lengths,
     best_weights,
     hook_registered_once,

@@ -6,7 +6,7 @@ from .holders import holder
 from .parts import BATCH, CLASSES, KIB, WIDTH, Onset, Part, block, lines
 
 # Plain results under 16 KiB a step are no leak by unleak's definition; graphs and hooks always are.
-PLAIN, ANY_SIZE = 16 * KIB, 128
+PLAIN, ANY_SIZE = 16 * KIB, 96
 
 
 @dataclass
@@ -228,12 +228,17 @@ def new_buffers(draw):
 
 
 def new_parameter_groups(draw):
-    extra = draw.name("adapter prompt offset")
+    extra = draw.variable("adapter prompt offset")
     code = lines(
         f"{extra} = nn.Parameter(torch.zeros({_elements(draw)}))",
         f'$optimizer.add_param_group({{"params": [{extra}]}})  #!',
     )
-    return Fault(Part(end_of_step=draw.either(code, block("if step == 0:", code))), PLAIN)
+    part = Part(
+        setup=f"{extra} = None",
+        before_forward=draw.either(code, block("if step == 0:", code)),
+        before_backward=f"loss = loss + 0.01 * ({extra} - 1).pow(2).mean()",
+    )
+    return Fault(part, PLAIN)
 
 
 def checkpoints(draw):

@@ -119,7 +119,8 @@ def _script(draw, loop, planted, fault, innocent):
     optimizer, update = Part(), ""
     if loop.trains:
         optimizer, update = learning(draw, loop, planted[0].through_old_graphs)
-    in_validation = loop.validates and not fault.model_forward and draw.chance(0.5)
+    in_validation = loop.validates and draw.chance(0.5)
+    in_validation &= not fault.model_forward and "$optimizer" not in fault.before_forward
     in_training = others[0] + others[1] if in_validation else whole
     steps = {"train": _step(in_training, loss, update, needs_graph, first=_STEP_MARK)}
     if loop.validates:

@@ -145,5 +145,5 @@ def _finished(name, files):
         defined = re.findall(r"^(?:def |class |(?=\w+ = ))(\w+)", code, re.MULTILINE)
         if other not in (name, "train.py") and (wanted := sorted(used.intersection(defined))):
             imports.append(f"from {other[:-3]} import {', '.join(wanted)}")
-    source = re.sub(r"(?<=[^\n:])\n( *@.*\n)?( *(?:def|class) )", r"\n\n\1\2", source)
+    source = re.sub(r"(?<=[^\n])\n((?: *@.*\n)? *(?:def|class) |if __name__)", r"\n\n\1", source)
     return "\n".join([*imports, "", source, ""])

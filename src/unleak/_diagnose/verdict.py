@@ -6,6 +6,7 @@ from .._record.events import Blind, Failure
 from .._record.holder_events import Census, Inventory
 from .._report.model import Finding, Verdict
 from .._report.words import MIB, listing, plural
+from .leaks.findings import SMALL_RATE
 from .moments.peak import highest_traced
 from .moments.waste import RISES_AND_FALLS
 from .process import Watched
@@ -37,7 +38,8 @@ def judge(
         return "inconclusive", f"Only {steps} ran, and it takes five to tell a leak from warm-up."
     if any(blind.of_holders for blind in busiest.log.all(Blind)):
         unexplained = rise(busiest.series(in_use))
-        if not busiest.log.all(Census) or (unexplained and unexplained.total > _NOTABLE_RISE):
+        grows = unexplained and (unexplained.total > _NOTABLE_RISE or unexplained.rate > SMALL_RATE)
+        if grows or not busiest.log.all(Census):
             return "inconclusive", "Memory may be growing, but its holders could not all be seen."
     reason = f"No leak in {steps}."
     peak = highest_traced(busiest)

@@ -22,6 +22,7 @@ from .weights import Scales
 
 _MOST_NESTED = 1000
 _RENEWALS_TO_CLEAR = 3
+_STEPS_TO_REST = 6
 
 
 def measure(kind: SuspectKind, thing: Any) -> int | None:
@@ -86,6 +87,14 @@ class Gauge:
     @property
     def can_be_read(self) -> bool:
         return self.path[0][0] in ("frame", "module") and self.kind != "links" and self._fits
+
+    @property
+    def is_at_rest(self) -> bool:
+        """It has not grown for longer than it ever paused."""
+        trend = self.trend
+        if not self._tallies:
+            return self.can_be_read and trend.step - trend.since_step > _STEPS_TO_REST
+        return self.can_be_read and trend.idle_turns > 2 * trend.longest_pause + 1
 
     def read(self, step: int, site: Site | None, frame: FrameType | None, ledger: Ledger) -> None:
         thing = resolve(self.path, frame)

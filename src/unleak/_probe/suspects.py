@@ -95,6 +95,9 @@ class Suspects:
                     return True
         return False
 
+    def are_at_rest(self) -> bool:
+        return bool(self._cases) and all(case.gauge.is_at_rest for case in self._cases.values())
+
     def read_gauges(self, step: int, site: Site | None, frame: FrameType | None) -> None:
         for key, case in list(self._cases.items()):
             if case.gauge.can_be_read:

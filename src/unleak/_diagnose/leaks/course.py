@@ -60,7 +60,9 @@ def _course_by_size(case: Case) -> Course:
     if trend.drops:
         return _after_drops(case, trend)
     if trend.gains < _FEWEST_GAINS:
-        return _in_a_short_loop(case, trend)
+        return (
+            Course.RISING if _was_found_at_the_end(case, trend) else _in_a_short_loop(case, trend)
+        )
     if trend.idle_turns > 2 * trend.longest_pause + 1 or _has_slowed(case, trend):
         return Course.LEVELLED
     return Course.RISING if _fills_the_run(case, trend) else Course.ONE_PHASE
@@ -78,6 +80,18 @@ def _is_collected_by_hand(case: Case) -> bool:
     repeated = any(mentions(each.node, "gc") and (each.loops or each.function) for each in calls)
     counters = rise(case.watched.series(in_use))
     return repeated and (counters is None or counters.rate < case.rate.total / 4)
+
+
+def _was_found_at_the_end(case: Case, trend: Trend) -> bool:
+    """Too late for a gauge to confirm, but the counters have long risen at just its rate."""
+    watched, gain = case.watched, case.gains[0]
+    if case.kind != "length" or gain.size < 3 or watched.log.last(End) is None:
+        return False
+    turns_an_entry = case.turns(gain) / gain.size
+    if watched.steps - trend.since_step > (trend.gains + 1) * turns_an_entry + 1:
+        return False
+    counters = rise(watched.series(in_use))
+    return counters is not None and case.rate.total / 2 < counters.rate < case.rate.total * 2
 
 
 def _in_a_short_loop(case: Case, trend: Trend) -> Course:
@@ -155,11 +169,10 @@ def _by_censuses(case: Case) -> Course:
 
 def _is_still_being_made(case: Case) -> bool:
     """The collector frees some cycles through graphs now and then, so the counters may not rise."""
-    watched, latest = case.watched, case.gains[-1]
-    last = watched.censuses[latest.census]
+    latest = case.gains[-1]
     changed = [gain for gain in case.gains if gain.size and gain.total_size > 2]
-    is_recent = _is_latest(last, watched) and last.step >= _MOST_OF_THE_RUN * watched.steps
-    return is_recent and len(changed) > 1 and changed[-1] is latest
+    is_current = _is_latest(case.watched.censuses[latest.census], case.watched)
+    return is_current and len(changed) > 1 and changed[-1] is latest
 
 
 def _is_latest(census: Census, watched: Watched) -> bool:
