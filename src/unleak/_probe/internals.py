@@ -243,10 +243,8 @@ def hide_from_compiler(function: Any) -> None:
         raise _unsupported("_C._dynamo.eval_frame.set_code_exec_strategy")
 
 
-def no_overrides() -> contextlib.AbstractContextManager[None]:
-    """Read tensors' attributes without running a subclass's or a mode's `__torch_function__`."""
-    guard: contextlib.AbstractContextManager[None] = _C.DisableTorchFunction()
-    return guard
+no_overrides: Callable[[], contextlib.AbstractContextManager[None]] = _C.DisableTorchFunction
+"""Read tensors' attributes without running a subclass's or a mode's `__torch_function__`."""
 
 
 @contextlib.contextmanager

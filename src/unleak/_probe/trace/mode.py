@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from .. import internals
+from ..containment import contained
 from ..frames import OWN_FOLDER, drop_snapshot, reraise_without_probe
 from . import numerics
 
@@ -31,12 +32,17 @@ class _Relay(internals.Mode):
         try:
             with internals.no_overrides():
                 result = internals.kernel_of(func)(*args, **(kwargs or {}))
-                if getattr(func, "__name__", None) in numerics.DECOMPOSITIONS:
-                    result = numerics.with_plain_values(func, args, result, sys._getframe(1))
-                for observer in self.observers:
-                    observer(func, args, kwargs or {}, result)
-            if not self.observers and sys.getprofile() is None and not internals.in_backward():
-                sys.setprofile(_tidy_at_next_call)
+                try:
+                    if getattr(func, "__name__", None) in numerics.DECOMPOSITIONS:
+                        result = numerics.with_plain_values(func, args, result, sys._getframe(1))
+                    for observer in self.observers:
+                        observer(func, args, kwargs or {}, result)
+                    is_unobserved = not self.observers and not internals.in_backward()
+                    if is_unobserved and sys.getprofile() is None:
+                        sys.setprofile(_tidy_at_next_call)
+                except BaseException as error:
+                    if not contained(error):
+                        raise
             return result
         except BaseException as error:
             reraise_without_probe(error)
@@ -118,10 +124,14 @@ def detach() -> bool:
 
 def _tidy_at_next_call(frame: FrameType, event: str, argument: object) -> None:
     """A mode cannot take itself off, and the program may never reach another tap."""
-    drop_snapshot(frame)
-    if not frame.f_code.co_filename.startswith(OWN_FOLDER):
-        sys.setprofile(None)
-        tidy()
+    try:
+        drop_snapshot(frame)
+        if not frame.f_code.co_filename.startswith(OWN_FOLDER):
+            sys.setprofile(None)
+            tidy()
+    except BaseException as error:
+        if not contained(error):
+            raise
 
 
 internals.hide_from_compiler(_tidy_at_next_call)
