@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import watch
 
-from unleak._probe import devices, endings
+from unleak._probe import devices, endings, internals
 from unleak._record.events import DeviceSample
 
 MIB = 1 << 20
@@ -37,6 +37,48 @@ def test_an_uninitialised_device_is_left_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: pytest.fail("touched CUDA"))
     assert devices.read_all() == {}
+
+
+def test_an_allocator_without_statistics_is_passed_over(monkeypatch):
+    def refuse(index):
+        raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
+
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "memory_stats_as_nested_dict", refuse)
+    assert devices.read_all() == {}
+
+
+def test_mps_is_read_once_used_but_not_in_a_forked_child(monkeypatch):
+    monkeypatch.setattr(internals, "seen_device_types", {"mps"})
+    monkeypatch.setattr(torch.mps, "current_allocated_memory", lambda: MIB)
+    monkeypatch.setattr(torch.mps, "driver_allocated_memory", lambda: 3 * MIB)
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 8 * MIB)
+    assert devices.read_all()["mps:0"] == DeviceSample(MIB, 3 * MIB, MIB)
+    assert devices.capacity("mps:0") == 8 * MIB
+    monkeypatch.setattr(torch.mps, "_is_in_bad_fork", lambda: True)
+    assert "mps:0" not in devices.read_all()
+
+
+@pytest.mark.parametrize("backend", [torch.cuda, torch.xpu], ids=["cuda", "xpu"])
+def test_this_torch_has_the_device_functions_and_statistics_that_are_read(backend):
+    assert callable(backend.memory_stats_as_nested_dict) and callable(backend.get_device_properties)
+    assert "_is_in_bad_fork" in backend.is_initialized.__code__.co_names
+    names = ["allocated_bytes", "reserved_bytes"] + ["inactive_split_bytes"] * (
+        backend is torch.cuda
+    )
+    assert [name for name in names if f'"{name}.{{all,' not in backend.memory_stats.__doc__] == []
+
+
+def test_cudnns_flat_weights_are_the_last_result_of_its_operators():
+    """No build runs these without a GPU, but each declares them, with their gradients."""
+    aten = torch.ops.aten
+    assert len(aten._cudnn_rnn.default._schema.returns) == 5
+    assert len(aten._cudnn_rnn_flatten_weight.default._schema.returns) == 1
+    with torch.device("meta"):
+        flat, state, inputs = torch.empty(36), torch.empty(1, 2, 2), torch.empty(3, 2, 2)
+    options = (3, 2, 0, 1, False, 0.0, False, False, [], None)
+    assert aten._cudnn_rnn(inputs, [], 4, flat, state, None, *options)[-1].shape == flat.shape
 
 
 @pytest.mark.parametrize(
