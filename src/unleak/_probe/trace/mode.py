@@ -37,12 +37,13 @@ class _Relay(internals.Mode):
                         result = numerics.with_plain_values(func, args, result, sys._getframe(1))
                     for observer in self.observers:
                         observer(func, args, kwargs or {}, result)
-                    is_unobserved = not self.observers and not internals.in_backward()
-                    if is_unobserved and sys.getprofile() is None:
-                        sys.setprofile(_tidy_at_next_call)
+                    is_spent = not self.observers and not internals.in_backward()
                 except BaseException as error:
                     if not contained(error):
                         raise
+                    is_spent = False
+            if is_spent and sys.getprofile() is None:
+                sys.setprofile(_tidy_at_next_call)
             return result
         except BaseException as error:
             reraise_without_probe(error)
