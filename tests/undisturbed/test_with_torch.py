@@ -73,7 +73,9 @@ def test_results_random_streams_and_process_state(tmp_path):
             torch.ones(2, 2, 2).T  # and from C++.
     print(happened, filters == theirs(), gc.isenabled(), gc.get_threshold(), gc.garbage)
     print(sys.gettrace(), sys.getprofile(), threading.active_count(), len(os.listdir("/dev/fd")))
-    print(sys.path, sorted(vars(model)), len(pickle.dumps(model)), sorted(optimizer.state_dict()))
+    # torch 2.6 adds a temporary folder of its own, with a random name.
+    print([each for each in sys.path if not os.path.basename(each).startswith("tmp")])
+    print(sorted(vars(model)), len(pickle.dumps(model)), sorted(optimizer.state_dict()))
     try:
         print(os.waitpid(-1, os.WNOHANG))
     except ChildProcessError:
