@@ -24,6 +24,10 @@ _ROUTINE_BUDGET = (0.0, 0.004)
 _STARTING_BUDGET = (1.5, 0.01)
 _SUSPICION_BUDGET = (12.0, 0.03)
 _REMEASURING_BUDGET = (1.0, 0.02)
+# A census's walk. With the fork, the comparison and the start of a trace, which all take longer in
+# a large process, a pause stays under a second.
+_WALK_SECONDS, _WALK_SECONDS_IF_LARGE = 0.7, 0.45
+_LARGE_PROCESS = 1 << 30
 _FIRST_STEPS_TRACED = 100
 _ALWAYS_AFFORDED = 4
 _MEASUREMENTS_NEEDED = 2
@@ -136,6 +140,8 @@ class Investigation:
             self._write(
                 Blind("part of a very large heap or graph, where a census ran out of time", True)
             )
+        if result.skipped_old_objects:
+            self._write(Blind("older garbage and libraries' own variables, in a very large heap"))
         return census.id
 
     def _add_loop(self, site: Site) -> LoopSchedule:
@@ -177,6 +183,8 @@ class Investigation:
     ) -> None:
         step, order = self._clock.step, self.order(frame, [])
         order.memory, order.steps_since = loop.memory, step - loop.census_step
+        is_large = (self.sampler.latest.resident or 0) > _LARGE_PROCESS
+        order.seconds = _WALK_SECONDS_IF_LARGE if is_large else _WALK_SECONDS
         order.rise = loop.rise(pressure) if risen or loop.is_puzzling else 0
         result = self.runner.run(order, Survey.compare)
         if result is None:

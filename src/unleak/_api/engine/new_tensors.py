@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._probe import internals
 from ..._probe.census import roots
-from ..._probe.trace.ledger import existing_tensors
+from ..._probe.tensors import all_tensors
 from ..._report.model import Holding
 from . import moment
 
@@ -17,7 +17,7 @@ Storages = weakref.WeakValueDictionary[int, Any]
 
 def storages_now() -> Storages:
     with internals.unobserved():
-        tensors = existing_tensors(gc.get_objects())
+        tensors = all_tensors()
         return Storages({id(each): each for tensor in tensors for each in _storages(tensor)})
 
 
@@ -41,7 +41,7 @@ def library_containers_since(known: Storages) -> list[roots.Path]:
 
 def _unknown_tensors(known: Storages) -> list[Any]:
     with internals.unobserved():
-        tensors = existing_tensors(gc.get_objects())
+        tensors = all_tensors()
         # A gradient has no Python object until it is asked for.
         tensors += [each.grad for each in tensors if _has_gradient(each)]
         found = ((tensor, internals.storages(tensor)) for tensor in tensors)

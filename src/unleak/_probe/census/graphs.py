@@ -17,6 +17,7 @@ Edge = tuple[int, int]
 
 # A view's node may be made just after the node that uses it.
 _NUMBERING_SLACK = 16
+_SHARE_OF_ONE_GRAPH = 0.7
 _OPAQUE = ("CopySlices", "CppFunction")
 
 
@@ -28,7 +29,7 @@ class Allowance:
         self.renew(seconds)
 
     def renew(self, seconds: float) -> None:
-        self.deadline, self.is_late = time.process_time() + seconds, False
+        self.deadline, self.is_late = time.process_time() + seconds, seconds <= 0
 
     def spend(self) -> bool:
         self.nodes -= 1
@@ -105,13 +106,21 @@ class GraphWalk:
         while self._tree.attached:
             waiting, self._tree.attached = self._tree.attached, []
             waiting.sort(key=lambda each: (id(each) not in first, top_number(each.thing)))
+            deadline, unfinished = self.allowance.deadline, []
             for branch in waiting:
-                self._claim(branch)
+                # One vast graph must leave time for the others, and gets what they do not use.
+                self.allowance.renew((deadline - time.process_time()) * _SHARE_OF_ONE_GRAPH)
+                unfinished.append((branch, self._claim(branch, [top_node(branch.thing)])))
+            self.allowance.renew(deadline - time.process_time())
+            for branch, stack in unfinished:
+                if self._claim(branch, stack):
+                    branch.traits |= Trait.PARTIAL
+                    self._tree.cut_short = True
             _estimate_unfinished(waiting)
             self._tree.grow(self.allowance.deadline)
 
-    def _claim(self, branch: Branch) -> None:
-        stack = [top_node(branch.thing)]
+    def _claim(self, branch: Branch, stack: list[Any]) -> list[Any]:
+        """Returns the nodes that there was no time for."""
         while stack:
             node = stack.pop()
             if node is None or internals.node_number(node) == internals.AGELESS:
@@ -124,9 +133,8 @@ class GraphWalk:
                 stack += self._claim_saved(node, branch)
                 stack += inputs(node)
             else:
-                branch.traits |= Trait.PARTIAL
-                self._tree.cut_short = True
-                return
+                return [*stack, node]
+        return []
 
     def _claim_leaf(self, node: Any, branch: Branch) -> None:
         """An input that requires grad is kept, with its gradient, even after backward."""

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._record.events import NODE_BYTES
 from ..._record.holder_events import SuspectKind
 from .references import kind_of
-from .tree import Branch, Trait, Tree
+from .tree import HOOK_TABLES, Branch, Trait, Tree
 
 _MOST_SUSPECTS = 24
 _KEPT_APART = 3
 _FEWEST_BYTES = 2048
+
+Table = dict[int, tuple[int, ...]]
+"""The amounts of each branch, by its key."""
 
 
 class Amounts(NamedTuple):
@@ -26,8 +30,7 @@ class Amounts(NamedTuple):
 
     @classmethod
     def of(cls, branch: Branch) -> Amounts:
-        totals = (branch.entries, branch.bytes, branch.nodes, branch.python, branch.shared)
-        return cls(branch.size, *map(round, totals))
+        return cls(*_amounts(branch))
 
     def plus(self, other: Amounts, sign: int = 1) -> Amounts:
         return Amounts(*(a + sign * b for a, b in zip(self, other, strict=True)))
@@ -46,21 +49,21 @@ class Grown:
     copies: list[Branch] = field(default_factory=list)
 
 
-def tabulate(tree: Tree) -> dict[int, tuple[int, ...]]:
-    return {each.key: tuple(Amounts.of(each)) for each in tree.branches if each.key is not None}
+def tabulate(tree: Tree) -> Table:
+    return {each.key: _amounts(each) for each in tree.branches if each.key is not None}
+
+
+def _amounts(it: Branch) -> tuple[int, ...]:
+    return it.size, *map(round, (it.entries, it.bytes, it.nodes, it.python, it.shared))
 
 
 def find_growth(
-    tree: Tree, before: dict[int, tuple[int, ...]], carriers: set[int], known: set[int]
+    tree: Tree, before: Table, now: Table, carriers: set[int], known: set[int]
 ) -> list[Grown]:
     """`carriers` are ids of branches; `known` are the keys of the suspects so far."""
     found: dict[Branch, Grown] = {}
-    for branch in tree.branches:
-        is_group = branch.step[0] in ("garbage", "unreachable")
-        if branch.key is None or (branch.key not in before and not is_group):
-            continue
-        total = Amounts.of(branch)
-        gain = total.plus(Amounts(*before.get(branch.key, total)), -1)
+    changed = list(_changes(tree, before, now, carriers))
+    for branch, gain, total in changed:
         if branch.traits & Trait.PARTIAL and gain.size > 0:
             # Two unfinished walks cannot be subtracted. The entries that were seen give a floor.
             gain = Amounts(*(amount * gain.size // total.size for amount in total))
@@ -77,22 +80,38 @@ def find_growth(
             inner = gain._replace(size=0)
             above[-1].gain = above[-1].gain.plus(inner, -1)
             above[-1].total = above[-1].total.plus(total._replace(size=0), -1)
-    _add_filled_containers(tree, before, found)
+    _add_filled_containers(changed, found)
     sharing = {each for pair in shared_between(tree, found) for each in pair}
     worthy = [each for each in found.values() if each.branch in sharing or _matters(each)]
     worthy.sort(key=lambda each: (each.branch.key not in known, -each.gain.weight))
     return _folded(worthy)[:_MOST_SUSPECTS]
 
 
+def _changes(
+    tree: Tree, before: Table, now: Table, carriers: set[int]
+) -> Iterator[tuple[Branch, Amounts, Amounts]]:
+    """Each branch that may have grown, with its gain and its total."""
+    for branch in tree.branches:
+        if branch.key is None:
+            continue
+        total, earlier = now[branch.key], before.get(branch.key)
+        if branch.step[0] in ("garbage", "unreachable"):
+            earlier = earlier or total
+        elif earlier is None and branch.step[1] in HOOK_TABLES:
+            earlier = Amounts() if branch.parent and branch.parent.key in before else None
+        elif earlier == total and id(branch) not in carriers:
+            continue
+        if earlier is not None:
+            yield branch, Amounts(*total).plus(Amounts(*earlier), -1), Amounts(*total)
+
+
 def _add_filled_containers(
-    tree: Tree, before: dict[int, tuple[int, ...]], found: dict[Branch, Grown]
+    changed: list[tuple[Branch, Amounts, Amounts]], found: dict[Branch, Grown]
 ) -> None:
     """A list of fixed length whose slots, or whose entries' attributes, are being filled."""
     explained = {each for branch in found for each in branch.lineage()}
-    for branch in reversed(tree.branches):
-        if branch.key in before and branch not in explained and kind_of(branch.thing).container:
-            total = Amounts.of(branch)
-            gain = total.plus(Amounts(*before[branch.key]), -1)
+    for branch, gain, total in reversed(changed):
+        if branch not in explained and kind_of(branch.thing).container:
             filled = gain.size == 0 and gain.entries > 1 and (gain.bytes > 0 or gain.nodes > 0)
             if filled and holder_of(branch, found) is None:
                 found[branch] = Grown(branch, "nested", gain, total)

@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
+from ..tensors import all_tensors
 from .references import ATOMS, Reference, first_references, kind_of
 from .roots import Path, module_root
 
@@ -19,9 +20,17 @@ _OWN_PACKAGE = __name__.partition(".")[0]
 _YOUNG_OBJECTS = 40_000
 _LONGEST_CYCLE_SEARCH = 400
 _MOST_GROWN = 6
+_MOST_LENGTHS = 150_000
 _LEVELS_UP = 8
 _WIDEST_LEVEL = 24
 _WEIGHED_OBJECTS = 300
+
+
+def young_objects() -> list[Any]:
+    """In place of all objects: those of the two young generations, and then the other tensors."""
+    young = gc.get_objects(0) + gc.get_objects(1)
+    known = set(map(id, young))
+    return young + [each for each in all_tensors() if id(each) not in known]
 
 
 def grown_containers(
@@ -30,6 +39,12 @@ def grown_containers(
     """Every container's length by its id, and the few unreached ones that gained the most."""
     found = itertools.compress(objects, map(_SIZED.__contains__, map(id, map(type, objects))))
     containers = list(filter(None, found))
+    shortest = 1
+    while len(containers) > _MOST_LENGTHS:  # Their lengths stay in the program's own memory.
+        shortest *= 4
+        containers = list(
+            itertools.compress(containers, map(shortest.__le__, map(len, containers)))
+        )
     lengths = dict(zip(map(id, containers), map(len, containers), strict=True))
     before = earlier or lengths
     gains = {key: size - before.get(key, size) for key, size in lengths.items() - before.items()}

@@ -6,7 +6,6 @@ import dataclasses
 import gc
 import itertools
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import Any, Literal
 
 from ..._record.holder_events import Held, Link
 from .. import internals
-from ..trace.ledger import existing_tensors
+from ..tensors import tensors_among
 from . import contents, heap, hosts, payloads
 from .graphs import Allowance, GraphWalk, inputs, top_node
 from .growth import Amounts
@@ -72,13 +71,13 @@ def story_of(survey: Survey, tensor: Any) -> Story:
 def all_holders(survey: Survey) -> list[Held]:
     """The largest holders, with libraries' globals and what no variable reaches among them."""
     tree, objects = survey.tree, gc.get_objects()
-    lost = {id(each): _unowned_bytes(tree, each) for each in existing_tensors(objects)}
+    lost = {id(each): _unowned_bytes(tree, each) for each in tensors_among(objects)}
     # What a long container or a hurried walk has skipped would pass for lost.
     if tree.sampled or tree.cut_short or sum(lost.values()) < _WORTH_A_SEARCH:
         return largest_holders(survey)
-    garbage = existing_tensors(heap.split_young(objects, tree.seen, len(objects))[0])
+    garbage = tensors_among(heap.split_young(objects, tree.seen, len(objects))[0])
     lost.update(dict.fromkeys(map(id, garbage), 0))
-    kept = [each for each in existing_tensors(objects) if lost[id(each)]]
+    kept = [each for each in tensors_among(objects) if lost[id(each)]]
     kept.sort(key=lambda each: lost[id(each)])
     objects.clear()
     survey = _with_libraries(survey, kept[-_MOST_TRACED_TO_LIBRARIES:])
@@ -188,7 +187,7 @@ def _ways_to_keep(survey: Survey, tensor: Any, addresses: set[int]) -> dict[int,
 
     things = [branch.thing for branch in survey.tree.branches]
     tops = [(each, top_node(each)) for each in things if _may_have_graph(each)]
-    allowance = Allowance(time.process_time() + survey.order.seconds, survey.order.most_nodes)
+    allowance = Allowance(survey.order.seconds, survey.order.most_nodes)
     users: dict[int, list[Any]] = defaultdict(list)
     nodes, saving = {id(node): node for _, node in tops if node is not None}, []
     stack = list(nodes.values())
@@ -222,7 +221,7 @@ def _graph_of(survey: Survey, tensor: Any) -> tuple[Held, bool]:
     tree, link = Tree(), Link("native", "", "")
     root = tree.plant(Root(("native", 0), link, [], link))
     tree.attached.append(tree.attach(tensor, root, ("inside", 0)))
-    allowance = Allowance(time.process_time() + survey.order.seconds, survey.order.most_nodes)
+    allowance = Allowance(survey.order.seconds, survey.order.most_nodes)
     GraphWalk(tree, allowance).claim_all(set())
     tree.add_up()
     things = [tensor, *(branch.thing for branch in survey.tree.branches)]

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..._record.holder_events import Link
 from .. import internals
-from ..trace.ledger import Ledger, existing_tensors
+from ..tensors import tensors_among
+from ..trace.ledger import Ledger
 from . import heap, payloads
 from .graphs import GraphWalk, top_node
 from .references import Reference, kind_of
@@ -32,7 +33,7 @@ class Strays:
         garbage, held = heap.split_young(objects, self._tree.seen)
         self._add_garbage(garbage)
         self._add_unnamed(heap.on_the_value_stack(held, objects))
-        tensors = existing_tensors(objects)[-_MOST_STRAYS:]
+        tensors = tensors_among(objects)[-_MOST_STRAYS:]
         for tensor in self._unowned(tensors):
             if id(tensor) not in self._tree.seen:
                 if trail := heap.cycle_through(tensor, node=top_node(tensor)):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import gc
-import marshal
+import pickle
+import sys
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -27,6 +28,12 @@ from .tree import Branch, Trait, Tree
 # Bytes a step below which the whole heap, and then the libraries, are not searched.
 _LEAST_RATE = 512
 _LIBRARY_RATE = 8 << 10
+# Searching a heap of more blocks than this takes seconds, and waits for a rise that is worth it.
+_CROWDED_HEAP = 3_000_000
+_WORTH_A_CROWDED_SEARCH = 64 << 20
+# Shares of a census's time: the most for Python's objects, and the least for each later stage.
+_OBJECTS_SHARE = 0.7
+_LEAST_SHARE = 0.25
 
 
 @dataclass
@@ -42,8 +49,8 @@ class Order:
     known: set[int] = field(default_factory=set)
     library_paths: list[Path] = field(default_factory=list)
     most_nodes: int = 0
-    seconds: float = 0.45
-    """Of CPU time, for Python's objects and again for the graphs (twice, with no suspect)."""
+    seconds: float = 2.0
+    """Of CPU time, for walking objects and graphs."""
 
 
 @dataclass
@@ -67,12 +74,13 @@ class Result:
     look_again: bool
     deep: bool
     cut_short: bool
+    skipped_old_objects: bool
     largest_objects: tuple[list[Link], int]
 
 
 @dataclass
 class Memory:
-    amounts: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    amounts: growth.Table = field(default_factory=dict)
     tops: dict[int, Edge] = field(default_factory=dict)
     """Where each tensor's graph ended."""
     addresses: set[int] = field(default_factory=set)
@@ -86,15 +94,17 @@ class Memory:
 class Survey:
     def __init__(self, order: Order) -> None:
         self.order, self.tree = order, Tree()
-        self.before = Memory(**marshal.loads(order.memory)) if order.memory else Memory()
+        self.before: Memory = pickle.loads(order.memory) if order.memory else Memory()
         self.carriers: set[int] = set()
         self._now = Memory()
         self._cycles: dict[Branch, list[Link]] = {}
         self._new_paths: list[Path] = []
+        self._skipped_old_objects = False
+        self._deadline = time.process_time() + order.seconds
         self._walk_roots()
         self.allowance = Allowance(order.seconds, order.most_nodes)
         self._find_carriers()
-        self.allowance.renew(order.seconds * (1 if order.known else 2))
+        self.allowance.renew(self._seconds_left())
         self._graphs = GraphWalk(self.tree, self.allowance)
         self._graphs.claim_all(self.carriers)
 
@@ -107,16 +117,18 @@ class Survey:
         cut_short = self.tree.cut_short  # Garbage that goes unwalked hides no holder.
         look_again = deep and self._look_beyond_variables()
         self.tree.add_up()
-        grown = growth.find_growth(self.tree, self.before.amounts, self.carriers, self.order.known)
-        findings = self._describe(grown) if self.order.memory else []
         self._now.amounts = growth.tabulate(self.tree)
+        grown = growth.find_growth(
+            self.tree, self.before.amounts, self._now.amounts, self.carriers, self.order.known
+        )
+        findings = self._describe(grown) if self.order.memory else []
         self._now.addresses = set(self.tree.owners)
         self._now.stay_deep = any(each.links[0].kind == "native" for each in findings)
         by_device: dict[str, int] = defaultdict(int)
         for block, owner in self.tree.owners.values():
             by_device[block.device] += round(block.bytes * owner.weight)
         return Result(
-            marshal.dumps(vars(self._now)),
+            pickle.dumps(self._now),
             findings,
             dict(by_device),
             self._new_paths,
@@ -124,11 +136,15 @@ class Survey:
             look_again or bool(self._new_paths),
             deep,
             cut_short,
+            self._skipped_old_objects,
             self._largest_objects(),
         )
 
+    def _seconds_left(self) -> float:
+        return max(self._deadline - time.process_time(), self.order.seconds * _LEAST_SHARE)
+
     def _walk_roots(self) -> None:
-        deadline = time.process_time() + self.order.seconds
+        deadline = time.process_time() + self.order.seconds * _OBJECTS_SHARE
         planted = [(self.tree.plant(root), root) for root in self.order.roots]
         for branch, root in planted:
             # Parameters last: the `p` of a loop over them is no name for a model's weight.
@@ -150,11 +166,12 @@ class Survey:
             thing = follow(thing, step)
             branch = self.tree.seen.get(id(thing)) or self.tree.attach(thing, branch, step)
         self.tree.adopt(branch, [(path[-1], follow(thing, path[-1]))])
-        self.tree.grow(time.process_time() + self.order.seconds / 2)
+        self.tree.grow(time.process_time() + self._seconds_left() / 2)
 
     def _find_carriers(self) -> None:
         """A carrier's graph includes the one it had at the last census."""
-        candidates, deadline = [], time.process_time() + 2 * self.order.seconds
+        candidates, seconds = [], self._seconds_left() * 2 / 3
+        deadline = time.process_time() + seconds
         for branch in self.tree.attached:
             if branch.key is not None:
                 top = self._now.tops[branch.key] = top_edge(branch.thing)
@@ -162,7 +179,7 @@ class Survey:
                     candidates.append((branch, earlier))
         for branch, earlier in candidates:
             # A carrier is found quickly. Ruling out `loss` must not use up its time.
-            self.allowance.renew(self.order.seconds / min(len(candidates), 3))
+            self.allowance.renew(seconds / min(len(candidates) + 1, 5))
             if time.process_time() > deadline:
                 break
             # Where the graph is too long to tell, the gauge will: `loss` loses its old graph.
@@ -174,15 +191,22 @@ class Survey:
 
     def _look_beyond_variables(self) -> bool:
         """Garbage and native code, then libraries' globals. True if another look would help."""
-        order, objects = self.order, gc.get_objects()
-        self.allowance.renew(order.seconds)
-        found = strays.Strays(self.tree, self._graphs, order.seconds)
+        order = self.order
+        self._skipped_old_objects = (
+            self.before.lengths is None
+            and order.rise < _WORTH_A_CROWDED_SEARCH
+            and sys.getallocatedblocks() > _CROWDED_HEAP
+        )
+        objects = heap.young_objects() if self._skipped_old_objects else gc.get_objects()
+        self.allowance.renew(self._seconds_left() / 2)
+        found = strays.Strays(self.tree, self._graphs, self._seconds_left() / 2)
         found.add_all(objects)
         if (step := self._traced_step()) is not None:
             found.add_survivors(order.ledger, step)
         self._cycles, self._now.beyond = found.cycles, self._weight() - self._now.weight
         explained = (self._now.beyond - self.before.beyond) * 2 > order.rise
-        if explained or order.rise < order.steps_since * _LIBRARY_RATE:
+        is_slow = order.rise < order.steps_since * _LIBRARY_RATE
+        if explained or is_slow or self._skipped_old_objects:
             return explained
         self._now.lengths, grown = heap.grown_containers(
             objects, self.before.lengths, self.tree.seen

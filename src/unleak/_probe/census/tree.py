@@ -8,9 +8,11 @@ import os
 import sys
 import time
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+import torch
 
 from ..._record.events import Frame
 from ..._record.holder_events import Link
@@ -40,19 +42,22 @@ _COMPARED_SINGLY = 128
 _COMPARED_SINGLY_IF_CONTAINERS = 8
 _DEEPEST_COMPARED = 32
 _MOST_OVERLAPS = 50_000
+HOOK_TABLES = frozenset(name for name in vars(torch.nn.Module()) if "_hooks" in name)
 _NOT_FOLLOWED = (__name__.partition(".")[0] + "._", *hosts.HUBS)
 
 
-class Trait(enum.IntFlag):
-    EXCEPTION = enum.auto()
-    FIGURE = enum.auto()
-    IMAGE = enum.auto()
-    ARRAY = enum.auto()
-    TENSOR = enum.auto()
-    BACKPROPAGATED = enum.auto()
-    OPAQUE = enum.auto()
-    SELF_SAVING = enum.auto()
-    PARTIAL = enum.auto()
+class Trait(enum.IntEnum):
+    """Bits. Not an IntFlag, whose operators take a microsecond each."""
+
+    EXCEPTION = 1 << 0
+    FIGURE = 1 << 1
+    IMAGE = 1 << 2
+    ARRAY = 1 << 3
+    TENSOR = 1 << 4
+    BACKPROPAGATED = 1 << 5
+    OPAQUE = 1 << 6
+    SELF_SAVING = 1 << 7
+    PARTIAL = 1 << 8
 
 
 class Branch:
@@ -216,7 +221,9 @@ class Tree:
             _find_chain_head(branch)
         if kind.container and branch.size:
             self._visit_entries(branch, kind.container)
-        if kind.container is not kind.type and not branch.traits & Trait.FIGURE:
+        if kind.is_module:
+            self.adopt(branch, itertools.filterfalse(_is_empty_table, attributes(thing)))
+        elif kind.container is not kind.type and not branch.traits & Trait.FIGURE:
             self.adopt(branch, attributes(thing))
 
     def _visit_payload(self, branch: Branch, is_tensor: bool) -> None:
@@ -258,6 +265,12 @@ class Tree:
                 return 0
             self._long_atoms.add(id(atom))
         return size
+
+
+def _is_empty_table(reference: Reference) -> bool:
+    """Each module has a dozen, and they would be most of a large model's branches."""
+    (_, name), thing = reference
+    return name in HOOK_TABLES and type(thing) is OrderedDict and not thing
 
 
 def _values(container: Any, base: Any) -> Iterator[Any]:

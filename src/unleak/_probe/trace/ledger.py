@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-import itertools
 import weakref
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -14,8 +12,10 @@ import torch
 from ..._record.events import Frame
 from ..._record.trace_events import Category
 from .. import internals
+from ..tensors import all_tensors
 
-_MOST_EXISTING = 10_000
+_MOST_PARAMETERS = 10_000
+_MOST_OTHERS = 10_000
 _MOST_SURVIVORS = 5_000
 
 
@@ -109,15 +109,16 @@ class Ledger:
 
     def take_stock(self) -> list[Any]:
         """Start from every tensor that Python knows. Returns the parameters among them."""
-        tensors = existing_tensors(gc.get_objects())
-        parameters = [each for each in tensors if isinstance(each, torch.nn.Parameter)]
-        others = [each for each in tensors if not isinstance(each, torch.nn.Parameter)]
+        parameters: list[Any] = []
+        others: list[Any] = []
+        for tensor in all_tensors():
+            (others if _is_plain(tensor) else parameters).append(tensor)
         self.unlisted.clear()
-        for parameter in parameters[:_MOST_EXISTING]:
+        for parameter in parameters[:_MOST_PARAMETERS]:
             self.assign(parameter, "parameters")
             if parameter.is_leaf and parameter.grad is not None:
                 self.assign(parameter.grad, "gradients")
-        stride = len(others) // _MOST_EXISTING + 1
+        stride = len(others) // _MOST_OTHERS + 1
         for tensor in others[::stride]:
             known = self.find(tensor)
             entry = self.note(tensor, NOWHERE)
@@ -127,7 +128,7 @@ class Ledger:
         self.high.clear()
         for device in list(self.live):
             self._count(device, 0, NOWHERE)
-        return parameters[:_MOST_EXISTING]
+        return parameters[:_MOST_PARAMETERS]
 
     def assign(self, tensor: Any, role: Category) -> None:
         if entry := self.note(tensor, NOWHERE):
@@ -185,13 +186,8 @@ class Ledger:
 internals.hide_from_compiler(Ledger._freed)
 
 
-def existing_tensors(objects: list[Any]) -> list[Any]:
-    kinds, queue = set(), [torch.Tensor]
-    while queue:
-        kinds.add(id(kind := queue.pop()))
-        queue += type.__subclasses__(kind)
-    # By identity and in C: `isinstance` would be slow, and would run proxies' code.
-    return list(itertools.compress(objects, map(kinds.__contains__, map(id, map(type, objects)))))
+def _is_plain(tensor: Any) -> bool:
+    return type(tensor) is torch.Tensor or not isinstance(tensor, torch.nn.Parameter)
 
 
 def _shown(tensor: Any) -> int:
