@@ -163,6 +163,8 @@ class Investigation:
             return
         in_worker = self.sampler.in_worker
         is_traced = self.tracer.window is not None
+        if self.suspects.are_at_rest():
+            loop.expect_no_more()
         risen = loop.has_risen(_WORKER_RISE if in_worker else _TRACING_RISE * is_traced)
         if risen or loop.is_follow_up():
             is_known = not risen and not loop.is_puzzling and loop.repeats >= _MEASUREMENTS_NEEDED
@@ -205,6 +207,8 @@ class Investigation:
             loop.expect(order.rise)  # Walking the same suspects again would say nothing new.
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
         loop.is_puzzling = look_again
+        for each in self._loops.values():
+            each.discount(max(len(result.memory) - len(loop.memory or b""), 0))
         loop.memory, loop.census_id, loop.census_step = result.memory, census, step
         self._latest = loop
         has_tensors = any(gain.total_bytes for gain in gains)

@@ -57,6 +57,12 @@ class LoopSchedule:
         if self._base is not None:
             self._base += max(min(self._readings[-1] - self._base, most), 0)
 
+    def discount(self, size: int) -> None:
+        """The probe itself now takes `size` more bytes."""
+        self._at_census += size
+        if self._base is not None:
+            self._base += size
+
     def is_starting(self) -> bool:
         return self.censuses < 2 and self.turns >= self._last_turn + self._gap
 
@@ -100,6 +106,13 @@ class LoopSchedule:
         self._last_turn, self.censuses = self.turns, self.censuses + 1
         if self._base is not None:
             self._base, self._base_turn = min(self._readings), self.turns
+
+    def expect_no_more(self) -> None:
+        """The suspects have stopped growing, so they must not hide a new rise."""
+        if self._explained_rate and self._base is not None:
+            most = self._explained_rate * (self.turns - self._base_turn)
+            self.forgive(round(most))
+        self._explained_rate = 0.0
 
     def expect(self, explained_bytes: float) -> None:
         """Call before `note_census`, with what the suspects gained since the last census."""

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import internals
+from .census.references import state_of
 
 # Not `isinstance`, which would be slow, and would run proxies' code.
 _extends_tensor = type.__subclasscheck__.__get__(torch.Tensor)
@@ -26,6 +27,13 @@ def all_tensors() -> list[Any]:
     for kind in kinds:
         kinds += type.__subclasses__(kind)
     return tensors_among(gc.get_referrers(*kinds))
+
+
+def is_parameter(tensor: Any) -> bool:
+    """As `isinstance` would say, but without running a subclass's `__getattr__`."""
+    if type(tensor) is torch.Tensor:
+        return False
+    return issubclass(type(tensor), torch.nn.Parameter) or "_is_param" in state_of(tensor)
 
 
 def _show_their_type() -> bool:

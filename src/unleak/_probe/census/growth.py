@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,9 @@ from .tree import HOOK_TABLES, Branch, Trait, Tree
 
 _MOST_SUSPECTS = 24
 _KEPT_APART = 3
+_TEE = type(itertools.tee(())[0])
 _FEWEST_BYTES = 2048
+_LARGE_ATTRIBUTE = 64 << 10
 
 Table = dict[int, tuple[int, ...]]
 """The amounts of each branch, by its key."""
@@ -58,7 +61,7 @@ def _amounts(it: Branch) -> tuple[int, ...]:
 
 
 def find_growth(
-    tree: Tree, before: Table, now: Table, carriers: set[int], known: set[int]
+    tree: Tree, before: Table, now: Table, carriers: set[int], known: set[int], *, risen: bool
 ) -> list[Grown]:
     """`carriers` are ids of branches; `known` are the keys of the suspects so far."""
     found: dict[Branch, Grown] = {}
@@ -67,7 +70,7 @@ def find_growth(
         if branch.traits & Trait.PARTIAL and gain.size > 0:
             # Two unfinished walks cannot be subtracted. The entries that were seen give a floor.
             gain = Amounts(*(amount * gain.size // total.size for amount in total))
-        kind = _kind_of_growth(branch, gain, id(branch) in carriers)
+        kind = _kind_of_growth(branch, gain, id(branch) in carriers, risen)
         above = [found[each] for each in branch.lineage()[:-1] if each in found] if kind else []
         if kind is None or any(each.kind == "links" for each in above):
             continue
@@ -135,7 +138,9 @@ def shared_between(tree: Tree, holders: dict[Branch, Grown]) -> list[tuple[Branc
     return [pair for pair, count in counts.items() if count > 1]
 
 
-def _kind_of_growth(branch: Branch, gain: Amounts, is_carrier: bool) -> SuspectKind | None:
+def _kind_of_growth(
+    branch: Branch, gain: Amounts, is_carrier: bool, risen: bool
+) -> SuspectKind | None:
     kind = kind_of(branch.thing)
     if branch.parent is None:
         if branch.step[0] in ("garbage", "unreachable") and branch.size > 1:
@@ -147,9 +152,12 @@ def _kind_of_growth(branch: Branch, gain: Amounts, is_carrier: bool) -> SuspectK
         return "storage" if 0 < gain.size < branch.size else None
     # In a long list of fixed length, it is the entries' graphs that lead to earlier ones.
     has_chains = kind.container and not branch.opens and gain.nodes > 0 == gain.size == gain.entries
-    if has_chains or (branch.heads_chain and gain.python > 0):
+    # `tee` keeps its entries in native blocks, which have no length.
+    is_tee = kind.type is _TEE and gain.entries > 1
+    if has_chains or is_tee or (branch.heads_chain and gain.python > 0):
         return "links"
-    if gain.size > (0 if kind.container else 1):
+    # One new attribute is usually made lazily, and counts only if memory has risen with it.
+    if gain.size > (0 if kind.container or (risen and gain.bytes >= _LARGE_ATTRIBUTE) else 1):
         return "length"
     return "nested" if not branch.opens and gain.entries > 0 and not gain.size else None
 

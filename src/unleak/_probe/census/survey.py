@@ -119,7 +119,12 @@ class Survey:
         self.tree.add_up()
         self._now.amounts = growth.tabulate(self.tree)
         grown = growth.find_growth(
-            self.tree, self.before.amounts, self._now.amounts, self.carriers, self.order.known
+            self.tree,
+            self.before.amounts,
+            self._now.amounts,
+            self.carriers,
+            self.order.known,
+            risen=self.order.rise > 0,
         )
         findings = self._describe(grown) if self.order.memory else []
         self._now.addresses = set(self.tree.owners)

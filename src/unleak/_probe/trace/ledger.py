@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from ..._record.events import Frame
 from ..._record.trace_events import Category
 from .. import internals
-from ..tensors import all_tensors
+from ..tensors import all_tensors, is_parameter
 
 _MOST_PARAMETERS = 10_000
 _MOST_OTHERS = 10_000
@@ -79,7 +80,7 @@ class HighPoint:
 
 class Ledger:
     def __init__(self) -> None:
-        self.entries: dict[int, Entry] = {}
+        self._entries: dict[int, Entry] = {}
         self.live: dict[str, int] = defaultdict(int)
         self.high: dict[str, HighPoint] = defaultdict(HighPoint)
         self.unlisted: dict[str, int] = defaultdict(int)
@@ -89,7 +90,17 @@ class Ledger:
         self.whole_steps: list[int] = []
         """Steps that were traced from start to end."""
         self._device_names: dict[torch.device, str] = {}
-        self._on_free = self._freed
+        # Not a callback in Python, in which a Ctrl-C would be printed and lost.
+        self._freed: deque[Entry] = deque()
+        self._on_free = self._freed.append
+
+    @property
+    def entries(self) -> dict[int, Entry]:
+        """By the id of the storage."""
+        while self._freed:
+            with contextlib.suppress(IndexError):  # Another thread took it.
+                self._remove(self._freed.popleft())
+        return self._entries
 
     def find(self, tensor: Any) -> Entry | None:
         found = internals.storages(tensor)
@@ -112,7 +123,7 @@ class Ledger:
         parameters: list[Any] = []
         others: list[Any] = []
         for tensor in all_tensors():
-            (others if _is_plain(tensor) else parameters).append(tensor)
+            (parameters if is_parameter(tensor) else others).append(tensor)
         self.unlisted.clear()
         for parameter in parameters[:_MOST_PARAMETERS]:
             self.assign(parameter, "parameters")
@@ -126,7 +137,7 @@ class Ledger:
             if entry and not known and entry.bytes < 1 << 20 and entry.bytes == _shown(tensor):
                 self.unlisted[entry.device] += entry.bytes * (stride - 1)
         self.high.clear()
-        for device in list(self.live):
+        for device in {each.device for each in list(self.entries.values())}:
             self._count(device, 0, NOWHERE)
         return parameters[:_MOST_PARAMETERS]
 
@@ -143,14 +154,14 @@ class Ledger:
         """Between traces, remember just where the storages made during one came from."""
         traced = [each for each in list(self.entries.values()) if each.origin is not NOWHERE]
         traced.sort(key=lambda each: (each.step, each.bytes))
-        self.entries = {each.key: each for each in traced[-_MOST_SURVIVORS:] if each.died is None}
+        self._entries = {each.key: each for each in traced[-_MOST_SURVIVORS:] if each.died is None}
         self.high.clear()
         self.live.clear()
         for entry in list(self.entries.values()):
             self.live[entry.device] += entry.bytes
 
     def _add(self, storage: Any, tensor: Any, origin: Origin) -> Entry:
-        entry = self.entries[id(storage)] = Entry(storage, self._on_free)
+        entry = self._entries[id(storage)] = Entry(storage, self._on_free)
         self.time += 1
         entry.key, entry.bytes, entry.origin = id(storage), 0, origin
         entry.device = self._device_name(storage.device)
@@ -168,9 +179,10 @@ class Ledger:
         if self.live[device] > self.high[device].bytes:
             self.high[device] = HighPoint(self.live[device], self.time, self.step, origin)
 
-    def _freed(self, entry: Entry) -> None:
+    def _remove(self, entry: Entry) -> None:
         entry.died = self.time
-        if self.entries.pop(entry.key, None) is not None:
+        if self._entries.get(entry.key) is entry:
+            del self._entries[entry.key]
             self.live[entry.device] -= entry.bytes
             high = self.high.get(entry.device)
             if high is not None and entry.born <= high.time:
@@ -181,13 +193,6 @@ class Ledger:
             self._device_names[device] = str(device)
             internals.seen_device_types.add(device.type)
         return self._device_names[device]
-
-
-internals.hide_from_compiler(Ledger._freed)
-
-
-def _is_plain(tensor: Any) -> bool:
-    return type(tensor) is torch.Tensor or not isinstance(tensor, torch.nn.Parameter)
 
 
 def _shown(tensor: Any) -> int:
