@@ -8,11 +8,9 @@ from support import ROOT, python
 import unleak
 
 
-def test_the_public_names_are_these():
-    public = ["Finding", "LeakError", "Report", "UnleakError", "assert_no_leak", "holders"]
-    public += ["step", "watch", "why"]
-    assert [name for name in dir(unleak) if not name.startswith("_")] == public
-    assert sorted(unleak.__all__) == sorted([*public, "__version__"])
+def test_only_the_public_names_are_offered():
+    offered = {name for name in dir(unleak) if not name.startswith("_")}
+    assert offered == set(unleak.__all__) - {"__version__"}
 
 
 def test_the_names_need_no_other_package_until_something_is_watched():

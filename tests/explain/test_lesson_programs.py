@@ -1,6 +1,7 @@
 """Every finding, end to end: each lesson's faulty program gets its code, and its cure does not."""
 
 import functools
+import io
 import json
 import platform
 import shlex
@@ -8,7 +9,10 @@ import shlex
 import pytest
 from support import python, unleak, write
 
+from unleak._cli.finishing import finished
 from unleak._explain.lesson import lessons, load
+from unleak._present import json as json_report
+from unleak._present import terminal
 
 # These read /proc, or rest on glibc's allocator or on how Linux shares memory.
 LINUX_ONLY = {
@@ -39,33 +43,45 @@ def lesson(request):
     return lesson
 
 
-def follow(lesson, program, folder):
-    """Do what the lesson tells its reader to do. Returns the last process and its findings."""
-    write(folder, program)
-    *preparations, (_, verb, *arguments) = map(shlex.split, lesson.command.split("&&"))
-    for _, *words in preparations:
-        python(*words, cwd=folder).check_returncode()
-    done = unleak(verb, "--json", "report.json", *arguments, cwd=folder)
-    assert (folder / "report.json").exists(), done.stderr
-    return done, json.loads((folder / "report.json").read_text())["findings"]
+@pytest.fixture
+def follow(lesson, tmp_path, request):
+    """Do what the lesson tells its reader to do. Gives the status, the output and the findings."""
+
+    def with_the_command(program):
+        write(tmp_path, program)
+        *preparations, (_, verb, *arguments) = map(shlex.split, lesson.command.split("&&"))
+        for _, *words in preparations:
+            python(*words, cwd=tmp_path).check_returncode()
+        done = unleak(verb, "--json", "report.json", *arguments, cwd=tmp_path)
+        assert (tmp_path / "report.json").exists(), done.stderr
+        return done.returncode, done.stdout + done.stderr, (tmp_path / "report.json").read_text()
+
+    def with_torch_loaded(program):
+        done, shown = request.getfixturevalue("warm_torch").run(tmp_path, program), io.StringIO()
+        report = finished(done.report)
+        terminal.show(report, shown)
+        return done.status, done.stderr + shown.getvalue(), json_report.render(report)
+
+    def follow(program):
+        # Only the supervisor sees a kill, and torch reads the environment when it is imported.
+        needs_a_start = lesson.needs or "SIGKILL" in program or "environ" in program
+        is_plain = lesson.command == "unleak run train.py" and not needs_a_start
+        status, output, report = (with_torch_loaded if is_plain else with_the_command)(program)
+        return status, output, json.loads(report)["findings"]
+
+    return follow
 
 
-def test_the_faulty_program_gets_its_code_and_no_other_alarm(lesson, tmp_path):
-    done, findings = follow(lesson, lesson.faulty, tmp_path)
-    told = done.stdout + done.stderr
-    assert lesson.code in [finding["code"] for finding in findings], told
+def test_the_faulty_program_gets_its_code_and_no_other_alarm(lesson, follow):
+    _, output, findings = follow(lesson.faulty)
+    assert lesson.code in [finding["code"] for finding in findings], output
+    assert f"[{lesson.code}]" in output
     alarms = {finding["code"] for finding in findings if finding["severity"] != "note"}
-    assert alarms <= {lesson.code, CAUSES.get(lesson.code)}, told
+    assert alarms <= {lesson.code, CAUSES.get(lesson.code)}, output
 
 
-def test_the_cured_program_runs_and_raises_no_alarm(lesson, tmp_path, warm_torch):
-    # A cure that sets the environment needs a fresh start of torch; the others are spared one.
-    if lesson.command == "unleak run train.py" and "environ" not in lesson.cured:
-        done = warm_torch.run(tmp_path, lesson.cured)
-        status, findings = done.status, [vars(finding) for finding in done.report.findings]
-    else:
-        done, findings = follow(lesson, lesson.cured, tmp_path)
-        status = done.returncode
-    assert status == 0, done.stderr
-    assert lesson.code not in [finding["code"] for finding in findings], done.stderr
-    assert {finding["severity"] for finding in findings} <= {"note"}, done.stderr
+def test_the_cured_program_runs_and_raises_no_alarm(lesson, follow):
+    status, output, findings = follow(lesson.cured)
+    assert status == 0, output
+    assert lesson.code not in [finding["code"] for finding in findings], output
+    assert {finding["severity"] for finding in findings} <= {"note"}, output

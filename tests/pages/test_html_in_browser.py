@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import os
 import shutil
 
@@ -17,38 +18,46 @@ QUIET = [
     *("--disable-background-networking", "--disable-component-update"),
 ]
 expect.set_options(timeout=30_000)
+DESK = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 740}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, since each new one starts a process."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
     if not found:
         assert os.environ.get("CI") != "true", "CI needs Chromium on PATH"
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=QUIET)
+        yield playwright.chromium.launch(executable_path=found, args=QUIET).new_page(offline=True)
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Opens a report. Any error, dialog or request fails the test."""
-    pages, trouble = [], []
+    numbers, trouble = itertools.count(), []
+    listeners = {
+        "pageerror": lambda error: trouble.append(error),
+        "dialog": lambda dialog: trouble.append(dialog) or dialog.dismiss(),
+        "console": lambda said: said.type == "error" and trouble.append(said),
+        "request": lambda sent: sent.is_navigation_request() or trouble.append(sent),
+    }
 
-    def show(report, **options):
-        path = tmp_path / f"report é{len(pages)}.html"
+    def show(report, viewport=DESK, color_scheme="light"):
+        path = tmp_path / f"report é{next(numbers)}.html"
         path.write_text(html.render(report), encoding="utf-8")
-        pages.append(page := browser.new_page(offline=True, **options))
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(what))
-        page.on("console", lambda said: said.type == "error" and trouble.append(said))
-        page.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent))
-        page.goto(path.as_uri())
-        return page
+        tab.set_viewport_size(viewport)
+        tab.emulate_media(color_scheme=color_scheme)
+        tab.mouse.move(0, 0)
+        tab.goto(path.as_uri())
+        return tab
 
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield show
-    for page in pages:
-        page.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert trouble == []
 
 
@@ -72,7 +81,7 @@ def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
-@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PHONE], ids=["desk", "phone"])
+@pytest.mark.parametrize("viewport", [DESK, PHONE], ids=["desk", "phone"])
 def test_it_opens_on_the_verdict_and_the_fix(show, viewport):
     page = show(leaking(), viewport=viewport)
     expect(page.locator("h1")).to_have_text("Memory leaks")
@@ -180,9 +189,10 @@ def test_a_million_steps_give_a_small_page_that_keeps_its_spike(show):
     page = show(report)
     assert len(page.content()) < 500_000
     expect(page.locator(".chart .hint")).to_contain_text("Downsampled from 1,000,000 points")
-    plot = page.locator(".plot")
-    for key in ["End", *["Shift+ArrowLeft"] * 34, *["ArrowLeft"] * 5]:
-        plot.press(key)
+    expect(page.locator(".plot canvas")).to_be_attached()
+    page.locator(".plot").press("End")
+    for key in [*["Shift+ArrowLeft"] * 34, *["ArrowLeft"] * 5]:
+        page.keyboard.press(key)
     expect(page.locator(".chart .legend")).to_contain_text("highest 8.8 TiB")
 
 

@@ -26,6 +26,12 @@ def test_inserted_lines_stand_above_their_line():
     )
 
 
+def test_a_statement_in_a_sentence_is_one_piece_of_code():
+    report = leaking()
+    report.findings[0].fix.summary = "Write self.h = self.h.detach() there."
+    assert "Write `self.h = self.h.detach()` there." in markdown.render(report)
+
+
 def test_secrets_in_the_command_are_hidden():
     report = healthy()
     report.command = [

@@ -84,18 +84,26 @@ def _codes_by_line(source: str) -> dict[int, set[str]]:
     if not _COMMENT.search(source):
         return covered
     codes: set[str] = set()
-    first = 0
-    # Source that does not tokenize keeps the comments above the damage.
+    first = done = 0
     with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
         for token in tokenize.generate_tokens(io.StringIO(source, newline=None).readline):
             if token.type == tokenize.COMMENT:
-                for match in _COMMENT.finditer(token.string):
-                    listed = match[1]
-                    codes.update([_EVERY_CODE] if listed is None else re.findall(r"[\w-]+", listed))
+                codes |= _codes_in(token.string)
             elif token.type == tokenize.NEWLINE and first:
                 for line in range(first, token.end[0] + 1):
                     covered[line] |= codes
-                codes, first = set(), 0
+                codes, first, done = set(), 0, token.end[0]
             elif token.type not in _LAYOUT:
                 first = first or token.start[0]
+        return covered
+    # Past what is not Python, such as a notebook's shell line, each line counts as a statement.
+    for line, text in enumerate(io.StringIO(source, newline=None).readlines()[done:], done + 1):
+        covered[line + text.lstrip().startswith("#")] |= _codes_in(text)
     return covered
+
+
+def _codes_in(comment: str) -> set[str]:
+    codes: set[str] = set()
+    for match in _COMMENT.finditer(comment):
+        codes.update([_EVERY_CODE] if match[1] is None else re.findall(r"[\w-]+", match[1]))
+    return codes

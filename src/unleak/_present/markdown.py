@@ -140,8 +140,11 @@ def _prose(text: str) -> str:
         closing = match[2][len(opening) + len(core) :]
         return opening + (core if _PLAIN_WORD.fullmatch(core) else _span(core)) + closing
 
+    marked = _WORD.sub(word, _clean(text).strip())
+    if "`" not in text:
+        marked = marked.replace("` `", " ")  # `a = b.detach()` is one piece of code.
     # A sentence that begins "1." would become a list.
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _WORD.sub(word, _clean(text).strip()))
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", marked)
 
 
 def _code(text: str) -> str:

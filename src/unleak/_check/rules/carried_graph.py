@@ -85,6 +85,7 @@ def _state_fix(trace: Trace, loop: Loop, states: list[Chain]) -> str:
         return f"Start each step from a detached copy: {first} = {first}.detach().requires_grad_()."
     how = f"tuple(t.detach() for t in {first})" if _is_tuple(states[0]) else f"{first}.detach()"
     fix = f"Detach {names} at the end of each step: {first} = {how}"
+    fix += ", and so on" * (len(states) > 1)
     fix += " (for a tuple, detach each part)." if states[0].guessed else "."
     retained = (b.site for b in trace.backwards if b.retains and loop.covers(b.site.time))
     if backward := next(retained, None):
