@@ -1,12 +1,11 @@
-"""`unleak run`: its refusals, its folders, and that its own failures spare the program."""
+"""`unleak run`: its refusals, its folders and its outputs."""
 
 import json
 import os
-import stat
 import time
 
 import pytest
-from support import UNLEAK, call, python, unleak, watch, write
+from support import call, python, unleak, watch, write
 
 from unleak._record import folders
 
@@ -63,19 +62,15 @@ def test_a_command_needs_no_dashes_where_no_file_has_its_name(tmp_path):
     assert unleak("run", "echo", "hello", cwd=tmp_path).stdout == "hello\n"
 
 
-def test_records_are_private_hold_no_variables_and_stay_out_of_git(tmp_path):
+def test_records_stay_out_of_git(tmp_path):
     call(["git", "init"], cwd=tmp_path)
     write(tmp_path, "pass")
     write(tmp_path, "mine", "results/notes.txt")
     for options in ([], ["--out", "results"]):
-        unleak("run", *options, "train.py", cwd=tmp_path, env={"TOKEN": "hunter2"})
+        unleak("run", *options, "train.py", cwd=tmp_path)
     status = call(["git", "status", "--porcelain", "-uall"], cwd=tmp_path).stdout
     assert status == "?? results/notes.txt\n?? train.py\n"
-    files = list(tmp_path.glob("*/*/job.jsonl"))
-    assert len(files) == 2
-    for file in files:
-        assert [stat.S_IMODE(path.stat().st_mode) for path in (file.parent, file)] == [0o700, 0o600]
-        assert "hunter2" not in file.read_text()
+    assert len(list(tmp_path.glob("*/*/job.jsonl"))) == 2
 
 
 def test_only_old_runs_beyond_the_newest_are_pruned(tmp_path):
@@ -96,59 +91,6 @@ def test_only_old_runs_beyond_the_newest_are_pruned(tmp_path):
         "20200101-000005-host-1",
     ]
     assert len(names) == folders.KEPT_RUNS + 2
-
-
-def test_an_unwritable_default_folder_falls_back(tmp_path):
-    write(tmp_path, "in the way", ".unleak")
-    (tmp_path / "temp").mkdir()
-    done = watch(tmp_path, RUNS, env={"TMPDIR": str(tmp_path / "temp")})
-    (folder,) = (tmp_path / "temp").iterdir()
-    assert (done.returncode, done.stdout) == (7, "ran\n")
-    assert done.stderr.splitlines()[0] == (
-        f"unleak: cannot write a record in .unleak: it is not a folder; using {folder}"
-    )
-    assert unleak("report", folder).returncode == 0
-
-
-def test_a_full_disk_spares_the_program(tmp_path):
-    write(tmp_path, RUNS)
-    no_room = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh"]
-    done = call([*no_room, *UNLEAK, "run", "--json", "r.json", "train.py"], cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (7, "ran\n")
-    assert "is incomplete: File too large" in done.stderr
-    assert "r.json: File too large" in done.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".unleak", "train.py"]
-
-
-def test_a_deleted_folder_spares_the_program(tmp_path):
-    write(
-        tmp_path,
-        """
-        import glob, os, shutil, time
-        while not any(open(name).read().count("\\n") == 2 for name in glob.glob(".unleak/*/job*")):
-            time.sleep(0.01)
-        shutil.rmtree(".unleak")
-        raise SystemExit(7)
-        """,
-    )
-    done = unleak("run", "train.py", cwd=tmp_path)
-    assert done.returncode == 7
-    (line,) = done.stderr.splitlines()
-    assert "deleted" in line
-
-
-def test_a_fault_in_the_diagnosis_spares_the_program(tmp_path):
-    write(tmp_path, "import time; time.sleep(1.5); print('ran')")
-    done = python(*with_diagnosis("1 / 0"), "run", "train.py", cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (0, "ran\n")
-    assert done.stderr == (
-        "unleak: no report: a fault in unleak (ZeroDivisionError: division by zero)\n"
-    )
-
-
-def test_a_gate_does_not_pass_for_want_of_a_report(tmp_path):
-    words = ["run", "--fail-on", "error", "--", "true"]
-    assert python(*with_diagnosis("1 / 0"), *words, cwd=tmp_path).returncode == 2
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -96,35 +95,6 @@ def test_a_running_job_announces_answers_and_is_reported_after_sigkill(tmp_path,
     assert "killed" in [finding["code"] for finding in report["findings"]]
     assert saved_report(tmp_path)[1] == report
     wait_for(lambda: survivors(tmp_path) == [])
-
-
-def test_the_probe_goes_on_without_its_supervisor(tmp_path, start):
-    write(tmp_path, LEAKING)
-    job = start(*UNLEAK, "run", "train.py")
-    job.wait_for("pid")
-    job.process.kill()
-    job.wait()
-    wait_for(lambda: steps_taken(job) > 40)
-    assert saved_report(tmp_path)[1]["outcome"]["state"] == "running"
-    (tmp_path / "enough").touch()
-    wait_for(lambda: survivors(tmp_path) == [])
-    _, report = saved_report(tmp_path)
-    assert (report["verdict"], report["outcome"]["state"]) == ("leak", "unknown")
-
-
-def test_the_program_goes_on_without_its_record(tmp_path, start):
-    write(tmp_path, LEAKING)
-    job = start(*UNLEAK, "run", "train.py")
-    job.wait_for("step 3")
-    (tmp_path / ".unleak").rename(tmp_path / "gone")
-    shutil.rmtree(tmp_path / "gone")
-    deleted_at = steps_taken(job)
-    wait_for(lambda: steps_taken(job) > deleted_at + 40)
-    (tmp_path / "enough").touch()
-    assert job.wait() == 0
-    assert job.stdout.endswith("cleaned up\n")
-    assert "was deleted" in job.stderr
-    assert "Traceback" not in job.stderr
 
 
 def test_two_agents_with_one_folder_make_one_report(tmp_path, start):

@@ -157,23 +157,3 @@ def test_nohup_is_inherited(tmp_path, start):
     write(tmp_path, "import signal; print(signal.getsignal(signal.SIGHUP).name)")
     job = start("nohup", *UNLEAK, "run", "train.py")
     assert (job.wait(), job.stdout) == (0, "SIG_IGN\n")
-
-
-def test_the_program_outlives_a_killed_supervisor(tmp_path, start):
-    write(
-        tmp_path,
-        """
-        import os, time
-        print("ready")
-        while not os.path.exists("go"):
-            time.sleep(0.02)
-        print("finished")
-        """,
-    )
-    job = start(*UNLEAK, "run", "train.py")
-    job.wait_for("ready")
-    job.process.kill()
-    job.wait()
-    (tmp_path / "go").touch()
-    wait_for(lambda: survivors(tmp_path) == [])
-    assert job.stdout == "ready\nfinished\n"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .._present.messages import say
-from .._record.errors import UnleakError
+from .._record.errors import UnleakError, describe
 from .._record.folders import DEFAULT_PARENT
 from .outputs import Outputs, output_options
 from .status import ExitStatus
@@ -43,9 +43,15 @@ def command(record: str | None, now: bool, against: str | None, outputs: Outputs
 
     if record is None and not os.path.exists(DEFAULT_PARENT):
         raise UnleakError("nothing was recorded in this folder: start with `unleak run train.py`")
-    report = _load(DEFAULT_PARENT if record is None else Path(record), now)
-    report.comparison = [] if against is None else compare(report, _load(Path(against), False))
-    outputs.emit(report, sys.stdout)
+    path = DEFAULT_PARENT if record is None else Path(record)
+    try:
+        report = _load(path, now)
+        report.comparison = [] if against is None else compare(report, _load(Path(against), False))
+        outputs.emit(report, sys.stdout)
+    except UnleakError:
+        raise
+    except Exception as error:  # Well-formed events can still contradict each other.
+        raise UnleakError(f"cannot show {path}: {describe(error)}; it may be damaged") from None
     sys.exit(ExitStatus.FINDINGS if outputs.fails(report) else ExitStatus.OK)
 
 
@@ -98,10 +104,7 @@ def _diagnose_record(path: Path, now: bool) -> Report:
     for part in abandoned:
         for log in part.run.jobs:
             log.write(JobEnd(last_sign_of_life(part.folder)))
-    try:
-        report = diagnose(merge(parts))
-    except Exception as error:  # Well-formed events can still contradict each other.
-        raise UnleakError(f"cannot diagnose {path}: {type(error).__name__}: {error}") from None
+    report = diagnose(merge(parts))
     if len(abandoned) == len(parts):
         report.outcome = Outcome("unknown")
     return report

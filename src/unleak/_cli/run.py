@@ -82,7 +82,8 @@ def command(
         if ending.returncode < 0:
             die_of(-ending.returncode)
     gc.freeze()  # Spares the interpreter its last collections.
-    sys.exit(ending.returncode or judged)
+    # Windows reports a crash as a number above 2**31, which `exit` takes only with a sign.
+    sys.exit((ending.returncode + 2**31) % 2**32 - 2**31 or judged)
 
 
 class _Diagnosis:

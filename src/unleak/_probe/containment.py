@@ -14,11 +14,13 @@ A decorator would be shorter, but its frame would cost time and show in tracebac
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable
+from types import CodeType
 
 from .._record.errors import UnleakError
 from .frames import is_user_file, reraise_without_probe
@@ -44,14 +46,21 @@ def contained(error: BaseException) -> bool:
 
 
 def is_the_programs(error: Exception) -> bool:
-    """The probe calls none of the program's code, but a signal handler can run anywhere."""
+    """Whether it comes from one of the program's signal handlers, which can run anywhere."""
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
     codes = {id(handler.__code__) for handler in handlers if hasattr(handler, "__code__")}
-    return any(
-        (id(frame.f_code) in codes and frame.f_globals.get("__package__") != __package__)
-        or is_user_file(frame.f_code.co_filename)
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if id(frame.f_code) in codes and frame.f_globals.get("__package__") != __package__:
+            return True
+        if is_user_file(frame.f_code.co_filename):
+            return _could_handle_a_signal(frame.f_code)  # It may have taken itself off since.
+    return False
+
+
+def _could_handle_a_signal(code: CodeType) -> bool:
+    """Not a property or a method like `__getattribute__`, which the probe has run by mistake."""
+    is_special = code.co_name.startswith("__") and code.co_name not in ("__call__", "__exit__")
+    return not is_special and (code.co_argcount > 1 or bool(code.co_flags & inspect.CO_VARARGS))
 
 
 def announce_fault(error: Exception) -> str:

@@ -201,6 +201,8 @@ def _child_signal_hidden() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGCHLD, handler)
-        with contextlib.suppress(ChildProcessError, AttributeError):
-            if os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        with contextlib.suppress(ChildProcessError):
+            # macOS has no waitid before Python 3.13. One call too many is better than one lost.
+            waitid = getattr(os, "waitid", None)
+            if waitid is None or waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 signal.raise_signal(signal.SIGCHLD)

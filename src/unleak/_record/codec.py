@@ -63,7 +63,8 @@ def _decoder(hint: Any) -> _Decoder:
         return lambda value: _choice(value, arguments)
     if dataclasses.is_dataclass(hint):
         return _object_decoder(hint)
-    return {int: _integer, float: _number}.get(hint) or (lambda value: _expect(value, hint))
+    plain: dict[Any, _Decoder] = {int: _integer, float: _number, str: _text}
+    return plain.get(hint) or (lambda value: _expect(value, hint))
 
 
 def _object_decoder(kind: Any) -> _Decoder:
@@ -81,6 +82,15 @@ def _object_decoder(kind: Any) -> _Decoder:
 def _expect(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise ValueError(f"expected {kind.__name__}, found {type(value).__name__}")
+    return value
+
+
+def _text(value: Any) -> Any:
+    """JSON can spell half of a surrogate pair, which no path and no stream takes."""
+    try:
+        _expect(value, str).encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return value.encode("utf-8", "backslashreplace").decode()
     return value
 
 

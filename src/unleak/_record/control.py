@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import signal
-from dataclasses import dataclass
 from typing import Literal
 
 from .codec import decode, encode
+from .data import dataclass
 
 SETTINGS_VARIABLE = "UNLEAK_PROBE"
 # Ignored by default, so it is harmless to a process whose probe is off.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from .data import dataclass
 
 # What one of Python's small blocks and one autograd node take, as measured on torch 2.13.
 BLOCK_BYTES = 64

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from .data import dataclass
 from .errors import UnleakError
 from .events import Role
 from .folders import HEARTBEAT_SECONDS, last_sign_of_life, run_folders
@@ -86,6 +86,8 @@ def _whole(folder: Path) -> Part:
 
 
 def _is_record(path: Path) -> bool:
+    if not os.path.isfile(path):  # Opening a pipe would wait for its writer.
+        return False
     try:
         with path.open("rb") as file:
             return file.read(len(_HEADER)) == _HEADER

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import os
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from . import events, holder_events, job_events, trace_events
 from .codec import decode
+from .data import dataclass
 from .errors import UnleakError
 from .writer import FORMAT, JOB_FILE, NOTE_SUFFIX, SUFFIX
 
@@ -25,7 +27,7 @@ _MOST_LINES = 500_000
 _MANY_RANKS = 64
 _ROWS_OF_ONE_IN_MANY = 24
 _SAMPLE, _TREND = b'{"event":"Sample"', b'{"event":"Trend"'
-_EVENTS: dict[str, Any] = {
+EVENTS: dict[str, Any] = {
     name: kind
     for module in (events, holder_events, job_events, trace_events)
     for name, kind in vars(module).items()
@@ -41,6 +43,9 @@ class Log:
         self.cut_off = False
         for event in entries:
             self.write(event)
+
+    def __iter__(self) -> Iterator[object]:
+        return itertools.chain.from_iterable(self._by_type.values())
 
     def write(self, event: object) -> None:
         self._by_type[type(event)].append(event)
@@ -67,7 +72,7 @@ class Run:
 
     def note_loss(self, reason: str) -> None:
         """The folder became unusable, so the processes could leave no word of it themselves."""
-        self.processes = self.processes or [Log()]
+        self.processes = self.processes or [_with_process(Log())]
         for log in self.processes:
             _note_failure(log, reason)
 
@@ -90,8 +95,8 @@ class RunReader:
             reader.catch_up()
             if name + SUFFIX == JOB_FILE:
                 run.jobs.append(reader.log)
-            elif reader.log.last(events.Process):
-                run.processes.append(reader.log)
+            elif reader.log.last(events.Process) or reader.log.last(events.Failure):
+                run.processes.append(_with_process(reader.log))
         return run
 
     def _list(self) -> list[Path]:
@@ -111,13 +116,17 @@ def read_log(path: Path) -> Log:
 
 
 def _note_failure(log: Log, reason: str) -> None:
-    """Supply the events that a process could not write, unless it did write how it ended."""
-    if log.last(events.End) or log.last(events.Failure):
-        return
+    """Supply the event that a process could not write, unless it did write how it ended."""
+    if not (log.last(events.End) or log.last(events.Failure)):
+        sample = log.last(events.Sample)
+        log.write(events.Failure(reason, sample.step if sample else 0))
+
+
+def _with_process(log: Log) -> Log:
+    """A probe that failed at its start has not said which process it is in."""
     if not log.last(events.Process):
         log.write(events.Process(0, 0, "", 0.0, "unknown", "unknown"))
-    sample = log.last(events.Sample)
-    log.write(events.Failure(reason, sample.step if sample else 0))
+    return log
 
 
 class _FileReader:
@@ -185,7 +194,7 @@ class _FileReader:
             if not self._has_header:
                 self._check_format(entry.get("unleak_record"))
                 self._has_header = True
-            elif kind := _EVENTS.get(str(entry.get("event"))):
+            elif kind := EVENTS.get(str(entry.get("event"))):
                 self.log.write(decode(kind, entry))
         except (ValueError, RecursionError):
             if not self._has_header:

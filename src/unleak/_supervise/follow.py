@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-_POLL_SECONDS = 1.0
+# In between, a pause is half as long as the run so far.
+_SHORTEST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 10.0
 # Looking may take this much processor time, and this share of the run on top.
 _ALLOWANCE_SECONDS = 0.1
 _SHARE = 0.003
@@ -36,11 +38,10 @@ def following(folder: Path, look: Callable[[], None]) -> Iterator[None]:
 
 
 def _follow(folder: Path, look: Callable[[], None], done: threading.Event) -> None:
-    began, seen, uncounted = time.monotonic(), 0, 0.0
-    while not done.wait(_POLL_SECONDS):
-        if time.thread_time() - uncounted > _ALLOWANCE_SECONDS + _SHARE * (
-            time.monotonic() - began
-        ):
+    began, seen, uncounted, age = time.monotonic(), 0, 0.0, 0.0
+    while not done.wait(min(max(age / 2, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)):
+        age = time.monotonic() - began
+        if time.thread_time() - uncounted > _ALLOWANCE_SECONDS + _SHARE * age:
             continue
         # A failure that lasts is met again by the final report, which says so once.
         with contextlib.suppress(Exception), os.scandir(folder) as entries:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from .._record.control import Request, post_request
+from .._record.control import REQUEST_SIGNAL, Request, post_request
 from .._record.errors import UnleakError
 from .._record.folders import HEARTBEAT_SECONDS, last_sign_of_life
 from .._record.holder_events import Inventory
@@ -33,6 +33,8 @@ def ask_for_holders(parts: list[Part], seconds: float = _ANSWER_SECONDS) -> int:
         raise UnleakError("the job is no longer running: leave out --now to see its report")
     if not any(is_here(job) for _, job in running):
         raise UnleakError(f"the job runs on {running[0][1].host}: use --now on that machine")
+    if REQUEST_SIGNAL is None:
+        raise UnleakError("--now needs a signal that Windows lacks: leave it out")
     asked = {}
     for part, job in running:
         if found := live_writers(part.run.processes, job, taking_requests=True):

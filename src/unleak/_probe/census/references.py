@@ -99,7 +99,7 @@ def entries(thing: Any, start: int = 0, stop: int | None = None) -> Iterator[Ref
     if base is dict:
         pairs = list(itertools.islice(dict.items(thing), start, stop))
         for position, (key, value) in enumerate(pairs, start):
-            if type(key) in (str, int):
+            if type(key) is str or type(key) is int:  # `in` would ask a metaclass for `__eq__`.
                 yield ("key", key), value
             else:
                 yield ("entry", position), value
@@ -235,7 +235,7 @@ def _study(kind: type) -> Kind:
     found.is_node = any("next_functions" in table for table in tables)
     found.is_user = is_user_class(kind) if kind.__flags__ & _HEAP_TYPE else False
     states = (table["__dict__"] for table in tables if "__dict__" in table)
-    found.state = next((each for each in states if type(each) in _DESCRIPTORS), None)
+    found.state = next((each for each in states if issubclass(type(each), _DESCRIPTORS)), None)
     found.slots = tuple(
         member
         for table in tables

@@ -1,0 +1,61 @@
+"""Fork is refused, or the census that runs in the fork crashes or hangs."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("fate", "cause"),
+    [
+        ("os.abort()", "its process died"),
+        ("os.kill(os.getpid(), 9)", "its process died"),
+        ("time.sleep(600)", "it got stuck"),
+        ("any(iter(int, 1))", "it took too long"),
+        ("bytes(1 << 60)", "MemoryError"),
+    ],
+)
+def test_a_census_that_crashes_or_hangs(undisturbed, tmp_path, fate, cause):
+    fault = f"""
+        import resource, time
+        from unleak._probe import isolation
+        from unleak._probe.census import survey
+        largest_core = resource.getrlimit(resource.RLIMIT_CORE)[1]
+        resource.setrlimit(resource.RLIMIT_CORE, (largest_core, largest_core))
+        if "long" in {cause!r}:
+            isolation._DEADLINE_SECONDS = 1
+        survey.Survey.compare = lambda self: {fate}
+    """
+    report = undisturbed(fault=fault)
+    assert report.verdict == "inconclusive"
+    assert sum(f"a census failed ({cause}" in text for text in report.not_watched) == 1
+    assert not list(tmp_path.glob("core*"))
+
+
+@pytest.mark.parametrize("number", ["ENOMEM", "EAGAIN"])
+def test_a_refused_fork_still_gives_the_line(undisturbed, number):
+    before = """
+        import warnings
+        os.register_at_fork(before=lambda: print("a hook"))
+        filters = [each for each in warnings.filters if each[2] is DeprecationWarning]
+        plain_fork = os.fork
+        import atexit
+        @atexit.register
+        def check():
+            print(filters == [each for each in warnings.filters if each[2] is DeprecationWarning])
+            os.waitpid(plain_fork() or os._exit(0), 0)
+    """
+    fault = f"""
+        import errno
+        def refuse():
+            raise OSError(errno.{number}, os.strerror(errno.{number}))
+        os.fork = refuse
+    """
+    report = undisturbed(before=before, fault=fault)
+    (finding,) = report.findings
+    assert (finding.holder, finding.bytes_per_step) == ("kept", 131072)
+    assert finding.source == "kept.append(outputs.detach())"
+    assert sum("fork was refused" in text for text in report.not_watched) == 1
+
+
+def test_a_program_that_ignores_its_children(undisturbed):
+    before = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)"
+    assert undisturbed(before=before).findings[0].holder == "kept"

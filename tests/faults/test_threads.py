@@ -1,0 +1,86 @@
+"""Many threads, which take steps, change what a census walks, and fork."""
+
+import pytest
+
+
+@pytest.mark.parametrize("fault", ["", "del os.fork"], ids=["fork", "no fork"])
+def test_threads_that_train_and_churn(undisturbed, fault):
+    program = """
+        import collections, gc, sys, threading, torch
+        sys.setswitchinterval(1e-4)
+        torch.manual_seed(0)
+        models = [torch.nn.Linear(32, 256) for _ in range(16)]
+        kept, table, queue, members = [], {}, collections.deque(maxlen=50), set()
+        def train(model):
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+            for step in range(15):
+                optimizer.zero_grad()
+                outputs = model(torch.ones(64, 32))
+                outputs.square().mean().backward()
+                optimizer.step()
+                kept.append(outputs.detach())
+                for number in range(20):
+                    table[model, number] = None
+                    queue.append(number)
+                    members.add((model, number))
+                for number in range(20):
+                    members.remove((model, number))
+                    del table[model, number]
+        threads = [threading.Thread(target=train, args=[model]) for model in models]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        print([model.weight.sum().item().hex() for model in models], len(kept), gc.isenabled())
+    """
+    finding = undisturbed(program, fault=fault).findings[0]
+    assert (finding.holder, finding.source) == ("kept", "kept.append(outputs.detach())")
+
+
+def test_a_fork_while_another_thread_is_inside_the_probe(undisturbed):
+    before = """
+        import gc, threading
+        asked, answered = threading.Event(), threading.Event()
+        os.register_at_fork(after_in_child=lambda: os.write(1, b"its hook ran\\n"))
+        def fork():
+            asked.wait()
+            if not (child := os.fork()):
+                os._exit(not os.write(1, b"collects: %r\\n" % gc.isenabled()))
+            os.waitpid(child, 0)
+            answered.set()
+        threading.Thread(target=fork).start()
+        def at_step(step):
+            asked.set()
+            answered.wait()
+    """
+    fault = """
+        from unleak._probe import isolation
+        def in_child(work, plain=isolation.in_child, wait=at_step):
+            wait(0)
+            return plain(work)
+        isolation.in_child, at_step = in_child, lambda step: None
+    """
+    assert undisturbed(before=before, fault=fault).verdict == "leak"
+
+
+def test_other_threads_never_see_the_fork_hooks_taken_away(undisturbed):
+    program = """
+        import gc, sys, threading, time, torch
+        hook = lambda: None
+        os.register_at_fork(before=hook)
+        (hooks,) = [each for each in gc.get_referrers(hook) if type(each) is list]
+        seen, is_over = set(), False
+        def look():
+            while not is_over:
+                seen.add(hook in hooks)
+                time.sleep(0)
+        sys.setswitchinterval(1e-4)
+        (thread := threading.Thread(target=look)).start()
+        model = torch.nn.Linear(1, 1)
+        for _ in range(6):
+            model(torch.ones(1))
+        is_over = True
+        thread.join()
+        print(seen)
+    """
+    assert undisturbed(program).verdict == "no-leak"
