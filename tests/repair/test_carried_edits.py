@@ -139,3 +139,24 @@ def test_a_list_of_states_stays_a_list():
 
 def test_a_line_that_does_not_assign_the_state_gives_no_edit():
     assert cut("for x in data:  #loop\n    y = rnn(x, h)  #!") is None
+
+
+def test_a_state_that_starts_as_a_number_is_tested_first():
+    source = """
+        trace = 0
+        for x in data:  #loop
+            trace = 0.9 * trace + model(x)  #!
+            trace.sum().backward()
+    """
+    cut = '    if hasattr(trace, "detach"):\n        trace = trace.detach()\n'
+    assert cut in first(source, "detach-carried", "trace")
+
+
+def test_an_input_that_is_optimised_by_hand_goes_on_asking_for_its_gradient():
+    source = """
+        x = start()
+        for _ in range(99):  #loop
+            (g,) = torch.autograd.grad(model(x), x)
+            x = x + 0.1 * g.sign()  #!
+    """
+    assert "x.detach().requires_grad_()" in first(source, "detach-carried", "x")

@@ -8,6 +8,7 @@ from unleak._record.errors import UnleakError
 from unleak._repair import summary
 from unleak._repair.gradients import compare_passes
 from unleak._repair.harness.protocol import Gradient, Pass
+from unleak._repair.options import Workbench
 from unleak._repair.output import compare_output
 from unleak._repair.search import Search
 from unleak._repair.trial import Trial
@@ -133,11 +134,33 @@ def test_a_leak_that_only_the_user_can_decide_blocks_the_write(tmp_path):
     assert "still leaks" in summary.without_repair(outcome)[1]
 
 
+def test_no_run_is_spent_on_a_warning_beside_a_leak_that_no_edit_cures(tmp_path):
+    def behave(text, trial):
+        warnings = [replace(finding, severity="warning") for finding in trial.report.findings]
+        trial.report.findings = [leak(text, None, "data", "growing-container"), *warnings]
+        return trial
+
+    outcome = search(tmp_path, behave)
+    assert outcome.runs == 1
+    assert "your decision" in summary.without_repair(outcome)[1]
+
+
 def test_a_short_run_cannot_prove_a_detach_that_a_later_backward_may_need(tmp_path):
     source = f"{SOURCE}torch.stack(first).sum().backward()\n"
     outcome = search(tmp_path, lambda _, trial: replace(trial, cut_short=True), source)
     assert "first.append(y)" in text_of(outcome)
     assert "after the steps that ran" in outcome.rejected[0].reason
+
+
+@pytest.mark.parametrize(("ending", "may_cut"), [("backward()", True), ("item()", False)])
+def test_a_later_backward_is_also_sought_in_the_file_of_the_loop(ending, may_cut):
+    files = {
+        "train.py": "def keep(y):\n    first.append(y)\n",
+        "main.py": f"for y in ys:\n    log.keep(y)\nsum(log.first).{ending}\n",
+    }
+    finding = replace(leak(files["train.py"], "detach-stored", "first"), loop=Place("main.py", 1))
+    bench = Workbench([finding], files.get)
+    assert bench.may_cut_later(next(bench.options(finding))) == may_cut
 
 
 def test_a_file_edited_during_the_first_run_is_refused(tmp_path):

@@ -103,7 +103,7 @@ def test_a_scalar_becomes_a_number_only_where_later_use_allows(use, as_number):
     tried = attempts(source, "detach-stored", "losses", value="scalar")
     stores = [text.splitlines()[1] for text in tried]
     tensors = ["losses.append(loss.detach())", "losses.append(loss.detach().clone())"]
-    tensors.append("losses.append(loss.detach() if torch.is_tensor(loss) else loss)")
+    tensors.insert(1, "losses.append(loss.detach() if torch.is_tensor(loss) else loss)")
     assert stores == ["losses.append(loss.item())"] * as_number + tensors
 
 

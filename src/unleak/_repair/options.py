@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._report.model import Action, Change, Finding, Remedy
+from .._report.model import Action, Change, Finding, Place, Remedy
 from .edits import added, carried, loader, no_grad, retain_graph, saved, stack, stored
 from .edits.flow import assigned_by, feeds_backward
 from .edits.rewrite import Rewrite, rewritten
@@ -87,14 +87,29 @@ class Workbench:
         """Whether the source backpropagates, somewhere, what this option detaches."""
         if option.remedy.changes_gradients:
             return False
-        for change in option.remedy.changes:
-            tree = self._tree(change.place.file)
-            if tree and change.action in ("detach-stored", "detach-added", "no-grad"):
-                for node in tree.at(change.place.line):
-                    variables = assigned_by(tree, getattr(node, "value", None) or node)
-                    if feeds_backward(tree, variables, node):
-                        return True
-        return False
+        cuts = ("detach-stored", "detach-added", "no-grad")
+        return any(
+            self._feeds_backward_here(change)
+            or self._feeds_backward_in(option.finding.loop, change)
+            for change in option.remedy.changes
+            if change.action in cuts
+        )
+
+    def _feeds_backward_here(self, change: Change) -> bool:
+        tree = self._tree(change.place.file)
+        return tree is not None and any(
+            feeds_backward(tree, assigned_by(tree, getattr(node, "value", None) or node), node)
+            for node in tree.at(change.place.line)
+        )
+
+    def _feeds_backward_in(self, loop: Place | None, change: Change) -> bool:
+        """The file of the loop knows the value by its holder, or by the function that gives it."""
+        tree = self._tree(loop.file) if loop and loop.file != change.place.file else None
+        if tree is None:
+            return False
+        names = (change.name, (change.place.function or "").rpartition(".")[2])
+        uses = [use for name in names for use in tree.references(tree.module, name)]
+        return feeds_backward(tree, uses, tree.module)
 
     def _candidates(self, finding: Finding, change: Change) -> list[Candidate]:
         tree = self._tree(change.place.file)

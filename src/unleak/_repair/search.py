@@ -92,8 +92,10 @@ class Search:
         return text
 
     def _next_group(self) -> list[Option]:
-        options = filter(None, map(self._next_option, complaints(self._outcome.after.report)))
-        group = list(options)
+        report = self._outcome.after.report
+        group = list(filter(None, map(self._next_option, complaints(report))))
+        if report.verdict == "leak" and all(each.finding.severity != "error" for each in group):
+            return []  # The leak would remain, so nothing could be saved.
         # An edit that may change the graph goes first and without the others, or it would hide a
         # gradient that they cut.
         for leeway in ("later steps", "reordering"):

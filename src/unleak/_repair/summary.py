@@ -93,9 +93,10 @@ def without_repair(outcome: Outcome) -> tuple[str, str, bool]:
     if outcome.rejected:
         return "not repaired", f"No edit passed its proof. {unchanged} See `fix` above.", False
     if found := complaints(report):
-        mechanical = any(finding.fix and finding.fix.remedies for finding in found)
+        errors = [finding for finding in found if finding.severity == "error"]
+        mechanical = any(finding.fix and finding.fix.remedies for finding in errors or found)
         why = "unleak cannot edit this code safely" if mechanical else "The cure is your decision"
-        is_fine = not outcome.after.error and all(each.severity != "error" for each in found)
+        is_fine = not (outcome.after.error or errors)
         return "not repaired", f"{why}: see `fix` above. {unchanged}", is_fine
     if error := outcome.after.error:
         return "not repaired", f"The program failed ({error}). {unchanged}", False

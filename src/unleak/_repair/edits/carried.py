@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from .flow import BACKWARD_CALLS
+from .initial import first_values, may_be_none, starts_as_number
 from .rewrite import Insert
 from .site import Candidate, Site, best_first, guesses
-from .syntax import call_methods, called, is_none, put_into, unused_name
-from .tree import LOOPS, Tree, last_name
+from .syntax import call_methods, called, is_none, put_into, suffix, unused_name
+from .tree import LOOPS, Tree
 
 Loop = cst.For | cst.While
 
@@ -92,11 +93,11 @@ def _in_place(site: Site, state: cst.BaseExpression, step: Loop | None) -> Itera
     fed = [use for use in reads if tree.holds(statement, use)]
     is_tensor = site.change.value in ("tensor", "scalar")
     if len(fed) == 1 and fed[0] is not state and not earlier:
-        if is_tensor and not _may_be_none(tree, state):
-            yield Candidate([call_methods(fed[0], ["detach"])])
+        if is_tensor and not may_be_none(tree, state) and not starts_as_number(tree, state):
+            yield Candidate([call_methods(fed[0], _methods(tree, state))])
     elif earlier == reads and (value := tree.assigned_value(state)):
         if is_tensor:
-            yield Candidate([call_methods(value, ["detach"])])
+            yield Candidate([call_methods(value, _methods(tree, state))])
         elif isinstance(value, (cst.Tuple, cst.List)):
             yield Candidate([call_methods(part.value, ["detach"]) for part in value.elements])
         elif site.change.value == "tuple":
@@ -115,7 +116,7 @@ def _before_first_read(
     if not isinstance(state, cst.Subscript):
         inner = [loop for loop in tree.loops(reads[0]) if tree.holds(body, loop)]
         anchor = inner[-1] if inner else anchor
-    yield from _cuts(site, state, tree.code(state), anchor, guarded=_may_be_none(tree, state))
+    yield from _cuts(site, state, tree.code(state), anchor, guarded=may_be_none(tree, state))
 
 
 def _after_backward(site: Site, tree: Tree, loop: Loop, path: str) -> Iterator[Candidate]:
@@ -182,18 +183,30 @@ def _cuts(
         named = all(map(str.isidentifier, fields))
         named = named and any(isinstance(use, cst.Attribute) for use in uses)
         forms = [by_name if named else by_key, *forms]
+    is_set = f"{path} is not None"
+    test = is_set if guarded else None
+    if starts_as_number(site.tree, state) and not after:
+        test = f'hasattr({path}, "detach")'
     for number, lines in enumerate(forms):
-        yield _inserted(anchor, path, lines, guarded, after, safe=number == 0)
-    if not guarded and not after:
-        yield _inserted(anchor, path, forms[0], True, after, safe=False)
+        yield _inserted(anchor, lines, test, after, safe=number == 0)
+    if not test and not after:
+        yield _inserted(anchor, forms[0], is_set, after, safe=False)
 
 
 def _inserted(
-    anchor: cst.BaseStatement, path: str, lines: Sequence[str], guard: bool, after: bool, safe: bool
+    anchor: cst.BaseStatement, lines: Sequence[str], test: str | None, after: bool, safe: bool
 ) -> Candidate:
-    if guard:
-        lines = ["\n    ".join([f"if {path} is not None:", *lines])]
+    if test:
+        lines = ["\n    ".join([f"if {test}:", *lines])]
     return Candidate([Insert(anchor, line, after) for line in lines], safe)
+
+
+def _methods(tree: Tree, state: cst.BaseExpression) -> list[str]:
+    """An input or a weight that is updated by hand must go on asking for its gradient."""
+    for call in tree.find(tree.scope(state), cst.Call):
+        if called(call) == "grad" and any(tree.repeats(arg, state) for arg in call.args[1:2]):
+            return ["detach", "requires_grad_"]
+    return ["detach"]
 
 
 def _detached(site: Site, state: cst.BaseExpression, path: str) -> list[str]:
@@ -204,52 +217,10 @@ def _detached(site: Site, state: cst.BaseExpression, path: str) -> list[str]:
     if site.change.value == "object":
         return [f"{{key: {part}.detach() for key, {part} in {path}.items()}}"]
     if site.change.value != "tuple":
-        return [f"{path}.detach()"]
-    is_list = any(isinstance(v, (cst.List, cst.ListComp)) for v in _first_values(tree, state))
+        return [path + suffix(_methods(tree, state))]
+    is_list = any(isinstance(v, (cst.List, cst.ListComp)) for v in first_values(tree, state))
     flat = f"[{each} {path}]" if is_list else f"tuple({each} {path})"
     layered = f"[tuple({each} layer) for layer in {path}]"
     if isinstance(state, cst.Subscript):
         return [f"tuple({each} {path})", f"{path}.detach()"]
     return [flat, layered]
-
-
-def _first_values(tree: Tree, state: cst.BaseExpression) -> list[cst.CSTNode]:
-    """What the state is set to elsewhere. A parameter stands for whatever callers pass."""
-    variable = state.value if isinstance(state, cst.Subscript) and not last_name(state) else state
-    within = tree.scope(state) if isinstance(variable, cst.Name) else tree.module
-    values: list[cst.CSTNode] = []
-    for use in tree.references(within, last_name(variable)):
-        if isinstance(parent := tree.parent(use), cst.Param):
-            values.append(parent)
-        elif not tree.holds(tree.statement(use), state):
-            values += filter(None, [tree.assigned_value(use) or _unpacked(tree, use)])
-    for call in tree.find(within, cst.Call):
-        if called(call) == "register_buffer" and len(call.args) > 1:
-            name = call.args[0].value
-            if isinstance(name, cst.SimpleString) and name.raw_value == last_name(variable):
-                values.append(call.args[1].value)
-    return values
-
-
-def _unpacked(tree: Tree, target: cst.BaseExpression) -> cst.BaseExpression | None:
-    """The call in `h, c = model.first_state()`."""
-    parent = tree.parent(target)
-    return tree.assigned_value(tree.parent(parent)) if isinstance(parent, cst.Element) else None
-
-
-def _may_be_none(tree: Tree, state: cst.BaseExpression) -> bool:
-    values = _first_values(tree, state)
-    return not values or any(
-        isinstance(value, cst.Param) or any(map(is_none, _outcomes(value))) for value in values
-    )
-
-
-def _outcomes(value: cst.CSTNode) -> list[cst.CSTNode]:
-    """The value, or its branches and items: None for `[None] * layers`."""
-    if isinstance(value, cst.IfExp):
-        return _outcomes(value.body) + _outcomes(value.orelse)
-    if isinstance(value, cst.BinaryOperation):
-        return _outcomes(value.left)
-    if isinstance(value, (cst.List, cst.Tuple)):
-        return [element.value for element in value.elements]
-    return [value.elt] if isinstance(value, cst.ListComp) else [value]

@@ -38,7 +38,8 @@ def convert_fields(
         if is_entry:
             yield from _rebuilt(site, value, methods)
         else:  # A wrong `.detach()` fails at once, but rebuilding a tensor would split it unseen.
-            yield from guesses(_convert_all(tree, [value], methods))
+            for each in (methods, ["copy"]) if methods == ["clone"] else (methods,):
+                yield from guesses(_convert_all(tree, [value], each))
             yield from guesses(_rebuilt(site, value, methods))
 
 

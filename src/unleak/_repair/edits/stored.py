@@ -42,12 +42,11 @@ def detach_stored(site: Site) -> Iterator[Candidate]:
     for store in _stores(site):
         yield from _as_number(site, store)
         detached = _converted(site, store, ["detach"])
-        if scalar:  # A detached scalar can still pin the storage that it was reduced from.
-            yield from guesses(detached)
-            yield from _converted(site, store, ["detach", "clone"])
-        else:
-            yield from detached
+        # A detached scalar can still pin the storage that it was reduced from.
+        yield from guesses(detached) if scalar else detached
         yield from _if_tensor(site, store)
+        if scalar:
+            yield from _converted(site, store, ["detach", "clone"])
 
 
 def copy_stored(site: Site) -> Iterator[Candidate]:

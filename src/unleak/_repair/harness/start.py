@@ -33,7 +33,10 @@ def start(folder: str | None = None) -> None:
         Fingerprints(folder).install()
 
     _seed_python(plan.seed)
-    actions = {"torch": prepare_torch, "numpy.random": lambda np: _seed_numpy(np, plan.seed)}
+    actions: dict[str, Callable[[Any], None]] = {
+        "torch": prepare_torch,
+        "numpy.random": lambda module: _seed_numpy(module, plan.seed),
+    }
     for name in actions.keys() & sys.modules.keys():  # A .pth file, say, has imported it already.
         actions.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(actions))
