@@ -267,3 +267,21 @@ def test_the_report_names_each_blind_spot_and_still_finds_the_leak(warm_torch, t
     ran = warm_torch.run(tmp_path, source)
     assert [(each.holder, each.line) for each in ran.findings("error")] == [("kept", 7)]
     assert "this, that and the other" in ran.report.not_watched
+
+
+def test_a_trace_that_ends_inside_a_compiled_call_breaks_no_later_operator(warm_torch, tmp_path):
+    """Such a call restores the dispatch keys when it returns, as `inference_mode` does."""
+    source = """
+        import torch
+        from unleak._probe import internals
+        from unleak._probe.trace import mode
+        def end_the_trace():
+            mode.detach()
+        internals.hide_from_compiler(end_the_trace)
+        call = torch.compile(end_the_trace, backend="eager")
+        mode.attach(lambda *_: None)
+        call()
+        print(torch.ones(2).sum().item(), mode.detach(), internals.mode_count())
+    """
+    ran = warm_torch.run(tmp_path, source, watched=False)
+    assert (ran.stdout, ran.stderr) == ("2.0 True 0\n", "")

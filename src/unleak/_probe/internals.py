@@ -17,8 +17,9 @@ from typing import Any
 import torch
 
 from . import old_torch
-from .frames import OWN_FOLDER, local_value
+from .frames import MISSING, OWN_FOLDER, local_value, outward
 
+_IS_OLD_TORCH = torch.__version__ < "2.13.0a0"
 _NEEDED = (
     "_C._autograd._get_sequence_nr",
     "_C._autograd._profiler_enabled",
@@ -110,7 +111,7 @@ BACKWARD_TAP = _tap("autograd._tensor_or_tensors_to_tuple", "autograd.backward",
 # The wrapper that torch.compile returns calls the first of these, or in older versions the second.
 # Its code cannot be looked at now: importing it takes 70 MiB.
 _COMPILED_TAPS = ["_guards.TracingContext.try_get"]
-if torch.__version__ < (2, 13):
+if _IS_OLD_TORCH:
     _COMPILED_TAPS.append("_C._functorch.get_dynamic_layer_stack_depth")
 COMPILED_TAPS = [
     (_find(path.rpartition(".")[0]), path.rpartition(".")[2])
@@ -119,6 +120,8 @@ COMPILED_TAPS = [
 ]
 if not COMPILED_TAPS:
     _note_blind_spot("calls of compiled functions")
+_COMPILE_WRAPPERS = ("compile_wrapper", "_fn")
+_KEY_SAVERS = {"_ForceDispatchKeyGuard", "_dynamo_save_local_dispatch_key_set"}
 CALL_CODE = _Module._call_impl.__code__
 WRAPPED_CALL_CODE = _Module._wrapped_call_impl.__code__
 CHILDREN, PARAMETERS = "_modules", "_parameters"
@@ -280,11 +283,23 @@ def compiled_function(frame: FrameType, tap: str = "try_get") -> Any:
     A wrapper that passes both taps answers to the first only.
     """
     code = frame.f_code
-    if code.co_name not in ("compile_wrapper", "_fn"):
+    if code.co_name not in _COMPILE_WRAPPERS:
         return None
     first = next((name for _, name in COMPILED_TAPS if name in code.co_names), None)
     is_torchs = frame.f_globals.get("__name__") == "torch._dynamo.eval_frame"
     return local_value(frame, "fn") if is_torchs and tap == first else None
+
+
+def pending_key_restores() -> int:
+    """How many compiled calls on this thread will put back the dispatch keys when they return."""
+    if "torch._dynamo.eval_frame" not in sys.modules:
+        return 0
+    return sum(
+        not _KEY_SAVERS.isdisjoint(frame.f_code.co_names)
+        and local_value(frame, "saved_dynamic_layer_stack_depth") is not MISSING
+        for frame in outward(sys._getframe())
+        if frame.f_code.co_name in _COMPILE_WRAPPERS
+    )
 
 
 def batches_yielded(iterator: object) -> int:
@@ -364,7 +379,7 @@ def _saved_tensor_reader() -> Any:
     """A function that gives a saved value without unpacking it, or None."""
     if _find("_C._autograd.SavedTensor.data") is not None:
         return operator.attrgetter("data")
-    if torch.__version__ < (2, 13):
+    if _IS_OLD_TORCH:
         failing = contextlib.suppress(AttributeError, RuntimeError)
         with failing, unobserved(), torch.inference_mode(False), torch.enable_grad():
             return old_torch.saved_tensor_reader()

@@ -25,6 +25,7 @@ class _Relay(internals.Mode):
 
     observers: tuple[Observer, ...] = ()
     pushed_in_inference = False
+    key_restores_at_push = 0
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -79,6 +80,7 @@ def attach(observer: Observer) -> bool:
     relay = _here.relay = _Relay()
     _relays.add(relay)
     relay.observers, relay.pushed_in_inference = observers, torch.is_inference_mode_enabled()
+    relay.key_restores_at_push = internals.pending_key_restores()
     _WARNINGS.install()
     internals.push_mode(relay)
     return True
@@ -105,9 +107,11 @@ def detach() -> bool:
     relay = _here.relay
     if relay is None:
         return True
-    # Leaving `inference_mode` restores the dispatch keys, and the next operator would then
-    # look for a mode that is gone.
+    # Leaving `inference_mode` or a compiled call restores the dispatch keys, and the next
+    # operator would then look for a mode that is gone.
     if torch.is_inference_mode_enabled() and not relay.pushed_in_inference:
+        return False
+    if internals.pending_key_restores() > relay.key_restores_at_push:
         return False
     if any(each in steady for each in relay.observers):
         return False
