@@ -100,7 +100,7 @@ def _restart_in_child() -> None:
         _state.file = ProcessFile(_state.settings.folder, _state.forks)
         _state.session.switch_off()
         if not _state.has_failed[0]:
-            _state.session = Session(_write, _state.settings)
+            _state.session = Session(_write, _state.settings, _state.forks)
             _start()
     except Exception as error:
         _give_up(error)

@@ -48,7 +48,7 @@ def contained(error: BaseException) -> bool:
 def is_the_programs(error: Exception) -> bool:
     """Whether it comes from one of the program's signal handlers, which can run anywhere."""
     handlers = (signal.getsignal(number) for number in signal.valid_signals())
-    codes = {id(handler.__code__) for handler in handlers if hasattr(handler, "__code__")}
+    codes = {id(getattr(handler, "__code__", None)) for handler in handlers}
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if id(frame.f_code) in codes and frame.f_globals.get("__package__") != __package__:
             return True

@@ -65,8 +65,12 @@ def _find_mallinfo() -> Any:
 
 _mallinfo = _find_mallinfo()
 # Each is told the size of its buffer, and fails where that does not fit.
-_ask_windows = sys.platform == "win32" and _find_function("kernel32", "K32GetProcessMemoryInfo")
-_ask_mac = sys.platform == "darwin" and _find_function(None, "proc_pidinfo")
+_ask_windows: Any = None
+_ask_mac: Any = None
+if sys.platform == "win32":
+    _ask_windows = _find_function("kernel32", "K32GetProcessMemoryInfo")
+elif sys.platform == "darwin":
+    _ask_mac = _find_function(None, "proc_pidinfo")
 
 
 def heap() -> tuple[int, int] | None:

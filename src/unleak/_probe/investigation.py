@@ -37,6 +37,7 @@ _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
 _TRACING_RISE = 128 << 10
+_MOST_OVERHEAD = 3
 _NOTABLE_SHARE = 0.25
 _RESIDENT_NOISE = 16 << 20
 _HEAP_NOISE = 1 << 20
@@ -95,7 +96,7 @@ class Investigation:
         if was_tracing or self.suspects.lines.watches or self.sampler.is_due(step):
             self.suspects.read_gauges(step, site, frame)
             self.tracer.on_step(step)
-            pressure = self.sampler.read(step, site.id)
+            pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
             loop.note(pressure)
             if was_tracing:
                 loop.discard_readings()
@@ -201,7 +202,9 @@ class Investigation:
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
         outgrown = not new and result.cut_short and bool(gains)
-        loop.expect(sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains))
+        gained = sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains)
+        # Small tensors take more than their bytes, and that rise has now been looked into.
+        loop.expect(max(gained, min(loop.rise(pressure), _MOST_OVERHEAD * gained)))
         open_question = (unconfirmed or look_again) and not outgrown
         if outgrown:
             loop.expect(order.rise)  # Walking the same suspects again would say nothing new.

@@ -22,6 +22,8 @@ _ROWS_TO_DOUBLE_IF_COSTLY = 12
 class Sampler:
     def __init__(self, write: Callable[[object], None]) -> None:
         self.in_worker = False
+        self.is_sparing = False
+        """Not even the first steps are all read."""
         self.latest = Sample(0, time.time())
         self.capacities: dict[str, int | None] = {}
         self._write = write
@@ -65,8 +67,8 @@ class Sampler:
             sample.blocks = sys.getallocatedblocks()
             sample.private = counters.private() if self.in_worker else None
             self._private = sample.private or 0
-            rest = (time.thread_time() - started) * (2 if step < _DENSE_STEPS else 20)
-            self._next_slow_reading = time.perf_counter() + rest
+            rest = 1 / _TIME_SHARE if self.is_sparing else 2 if step < _DENSE_STEPS else 20
+            self._next_slow_reading = time.perf_counter() + rest * (time.thread_time() - started)
         for name in sample.devices.keys() - self.capacities.keys():
             self.capacities[name] = devices.capacity(name)
             self._write(Device(name, self.capacities[name]))
@@ -83,7 +85,9 @@ class Sampler:
     def write_if_due(self, step: int) -> bool:
         if step < self._next_row:
             return False
-        if self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
+        if self.is_sparing:
+            self._next_row = 4 * step
+        elif self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
             self._next_row = step + max(step // _ROWS_TO_DOUBLE_IF_COSTLY, 1)
         else:
             self._next_row = step + (1 if step < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)

@@ -31,7 +31,9 @@ class Stopped(SystemExit):
 
 
 class Session:
-    def __init__(self, sink: Callable[[object], None], settings: Settings) -> None:
+    def __init__(self, sink: Callable[[object], None], settings: Settings, forks: int = 0) -> None:
+        """`forks` counts the earlier forks of this process's parent."""
+        self._forks = forks
         self.clock = Clock()
         self.journal = Journal(sink)
         self.investigation = Investigation(self.clock, self.journal.write, self.fail)
@@ -226,7 +228,10 @@ class Session:
     def _introduce(self, site: Site, frame: FrameType, subject: object) -> None:
         if not self._sites_written:
             role = _role()
-            self.investigation.sampler.in_worker = role.worker is not None
+            if (worker := torch.utils.data.get_worker_info()) is not None:
+                role.worker, self.investigation.sampler.in_worker = worker.id, True
+                # The first workers of a training and of a validation loader stand for the rest.
+                self.investigation.sampler.is_sparing = self._forks >= 2 * worker.num_workers
             self.journal.write(role)
             for what in internals.blind_spots:
                 self.journal.write(events.Blind(what))
@@ -250,6 +255,4 @@ def _role() -> events.Role:
         )
     elif os.environ.get("RANK", "").isdigit() and os.environ.get("WORLD_SIZE", "").isdigit():
         role.rank, role.world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    worker = torch.utils.data.get_worker_info()
-    role.worker = worker.id if worker is not None else None
     return role

@@ -15,7 +15,7 @@ from .tree import HOOK_TABLES, Branch, Trait, Tree
 
 _MOST_SUSPECTS = 24
 _KEPT_APART = 3
-_TEE = type(itertools.tee(())[0])
+_TEE: type = type(itertools.tee(())[0])
 _FEWEST_BYTES = 2048
 _LARGE_ATTRIBUTE = 64 << 10
 

@@ -28,6 +28,8 @@ from .references import Reference, Step, follow, is_user_module, kind_of, state_
 
 Path = tuple[Step, ...]
 _MOST_THREADS = 64
+_libraries: dict[str, int] = {}
+"""The thousands of modules that need not be examined again."""
 _lent: dict[tuple[str, int], dict[str, Any]] = {}
 
 
@@ -45,11 +47,7 @@ def gather(frame: FrameType | None, finished: Iterable[FrameType] = ()) -> list[
     frames = [*reversed(list(outward(frame))), *finished, *_other_threads_frames()]
     frames = [each for each in frames if not hosts.is_host_frame(each)]
     frames = [each for each in frames if not each.f_code.co_filename.startswith(OWN_FOLDER)]
-    modules = [
-        module_root(name, module)
-        for name, module in list(sys.modules.items())
-        if name == "__main__" or (name != "__mp_main__" and is_user_module(module))
-    ]
+    modules = [module_root(name, module) for name, module in _user_modules()]
     modules.sort(key=lambda root: root.link.name != "__main__")
     own = [each for each in frames if is_user_file(each.f_code.co_filename)]
     library = [each for each in frames if not is_user_file(each.f_code.co_filename)]
@@ -129,6 +127,15 @@ class Anchor:
             if kind_of(owner := resolve(self._path[:end], frame)).is_module:
                 self._owner, self._rest = weakref.ref(owner), self._path[end:]
                 return
+
+
+def _user_modules() -> Iterator[tuple[str, object]]:
+    for name, module in list(sys.modules.items()):
+        if _libraries.get(name) != id(module):
+            if name == "__main__" or (name != "__mp_main__" and is_user_module(module)):
+                yield name, module
+            elif "__file__" in state_of(module):
+                _libraries[name] = id(module)
 
 
 def _key(frame: FrameType) -> tuple[str, int, str]:

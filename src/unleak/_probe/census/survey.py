@@ -28,6 +28,8 @@ from .tree import Branch, Trait, Tree
 # Bytes a step below which the whole heap, and then the libraries, are not searched.
 _LEAST_RATE = 512
 _LIBRARY_RATE = 8 << 10
+# What torch's own objects take for each storage and its tensor.
+_STORAGE_OVERHEAD = 400
 # Searching a heap of more blocks than this takes seconds, and waits for a rise that is worth it.
 _CROWDED_HEAP = 3_000_000
 _WORTH_A_CROWDED_SEARCH = 64 << 20
@@ -192,7 +194,9 @@ class Survey:
                 self.carriers.add(id(branch))
 
     def _weight(self) -> int:
-        return round(sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches))
+        held = sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches)
+        storages = sum(owner.weight for _, owner in self.tree.owners.values())
+        return round(held + storages * _STORAGE_OVERHEAD)
 
     def _look_beyond_variables(self) -> bool:
         """Garbage and native code, then libraries' globals. True if another look would help."""

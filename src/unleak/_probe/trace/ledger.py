@@ -18,6 +18,7 @@ from ..tensors import all_tensors, is_parameter
 _MOST_PARAMETERS = 10_000
 _MOST_OTHERS = 10_000
 _MOST_SURVIVORS = 5_000
+_ENTRY_BYTES = 400
 
 
 @dataclass(eq=False)
@@ -34,6 +35,7 @@ class Origin:
 
 
 NOWHERE = Origin([])
+_NO_SOURCES: frozenset[int] = frozenset()
 
 
 class Entry(weakref.ref):  # type: ignore[type-arg]
@@ -101,6 +103,11 @@ class Ledger:
             with contextlib.suppress(IndexError):  # Another thread took it.
                 self._remove(self._freed.popleft())
         return self._entries
+
+    @property
+    def own_bytes(self) -> int:
+        """What following these storages takes, roughly."""
+        return len(self.entries) * _ENTRY_BYTES
 
     def find(self, tensor: Any) -> Entry | None:
         found = internals.storages(tensor)
@@ -171,7 +178,7 @@ class Ledger:
         entry.died = entry.role = entry.grown_from = entry.reduced_to = None
         entry.recorded = entry.read_in_backward = False
         entry.parameters = entry.cuts = 0
-        entry.sources = frozenset()
+        entry.sources = _NO_SOURCES
         return entry
 
     def _count(self, device: str, growth: int, origin: Origin) -> None:
