@@ -26,6 +26,7 @@ def test_threads_that_train_and_churn(undisturbed, fault):
                 for number in range(20):
                     members.remove((model, number))
                     del table[model, number]
+        train(models[0])  # Or the threads could all finish during the first census.
         threads = [threading.Thread(target=train, args=[model]) for model in models]
         for thread in threads:
             thread.start()
@@ -35,6 +36,51 @@ def test_threads_that_train_and_churn(undisturbed, fault):
     """
     finding = undisturbed(program, fault=fault).findings[0]
     assert (finding.holder, finding.source) == ("kept", "kept.append(outputs.detach())")
+
+
+def test_a_gradient_that_another_thread_is_freeing_is_not_read(undisturbed):
+    """torch runs the storage's callback while `weight.grad` still points at the freed tensor."""
+    program = """
+        import threading, weakref, torch
+        model, other = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+        freeing, may_go_on = threading.Event(), threading.Event()
+        def wait():
+            freeing.set()
+            may_go_on.wait()
+        def train():
+            other.weight.sum().backward()
+            weakref.finalize(other.weight.grad.untyped_storage(), wait)
+            other.weight.grad = None
+        (thread := threading.Thread(target=train)).start()
+        freeing.wait()
+        for _ in range(8):
+            model(torch.ones(8)).sum().backward()
+        may_go_on.set()
+        thread.join()
+    """
+    undisturbed(program, fault="del os.fork")
+
+
+def test_a_run_that_other_threads_finished_unseen_is_inconclusive(undisturbed):
+    program = """
+        import threading, torch
+        model, kept = torch.nn.Linear(8, 8), []
+        def serve():
+            for _ in range(50):
+                kept.append(model(torch.ones(8)))
+        def overtake():
+            (thread := threading.Thread(target=serve)).start()
+            thread.join()
+        at_step(0)
+    """
+    fault = """
+        from unleak._probe import arming
+        def at_step(step):
+            with arming._state.session.guarded():
+                overtake()
+    """
+    report = undisturbed(program, fault=fault)
+    assert report.verdict == "inconclusive"
 
 
 def test_a_fork_while_another_thread_is_inside_the_probe(undisturbed):

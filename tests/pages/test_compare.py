@@ -8,7 +8,7 @@ from page_samples import KIB, MIB, healthy, leaking
 from support import unleak
 
 from unleak._cli.baseline import LARGEST_FILE, read_json_report
-from unleak._cli.report import command
+from unleak._cli import main
 from unleak._present import json as json_report
 from unleak._present.compare import compare
 from unleak._record.errors import UnleakError
@@ -149,7 +149,9 @@ def test_fail_on_counts_only_regressions(tmp_path, new, old, level, status):
     for path, report in zip(paths, (new, old), strict=True):
         path.write_text(json_report.render(report))
     options = ["--fail-on", level] if level else []
-    result = CliRunner().invoke(command, [str(paths[0]), "--against", str(paths[1]), *options])
+    result = CliRunner().invoke(
+        main, ["report", str(paths[0]), "--against", str(paths[1]), *options]
+    )
     assert "against the earlier report" in result.output
     assert result.exit_code == status
 

@@ -116,8 +116,8 @@ def test_a_model_is_exported_while_operators_are_still_traced(warm_torch, tmp_pa
 def test_a_chain_too_long_to_walk_is_still_named(warm_torch, tmp_path):
     source = """
         import torch
-        from unleak._probe.census.survey import Order
-        Order.__init__.__defaults__ = (*Order.__init__.__defaults__[:-1], 0.002)
+        from unleak._probe import investigation
+        investigation._WALK_SECONDS = investigation._WALK_SECONDS_IF_LARGE = 0.002
         rnn, state = torch.nn.GRU(8, 64), None
         for _ in range(20):
             outputs, state = rnn(torch.randn(300, 16, 8), state)

@@ -13,6 +13,7 @@ from .process import Watched
 from .series import in_use, rise
 
 _FEWEST_STEPS = 5
+_ALWAYS_SAMPLED = 20
 _NOTABLE_RISE = 4 * MIB
 _NOTABLE_SWING = 16 * MIB
 _CAUSES_OF_A_PEAK = ("long-loop", "unused-graph", "many-graphs", "large-temporary", "dominant-line")
@@ -36,6 +37,8 @@ def judge(
         if any(each.code in _CAUSES_OF_A_PEAK and each.severity == "error" for each in findings):
             return "no-leak", "A single step needs too much memory; that is not a leak."
         return "inconclusive", f"Only {steps} ran, and it takes five to tell a leak from warm-up."
+    if (seen := len(busiest.samples)) < min(busiest.steps, _ALWAYS_SAMPLED) // 2:
+        return "inconclusive", f"Other threads ran ahead, and only {seen} of {steps} were seen."
     if any(blind.of_holders for blind in busiest.log.all(Blind)):
         unexplained = rise(busiest.series(in_use))
         grows = unexplained and (unexplained.total > _NOTABLE_RISE or unexplained.rate > SMALL_RATE)

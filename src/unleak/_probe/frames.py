@@ -189,7 +189,7 @@ def drop_snapshot(frame: FrameType) -> None:
     field = ctypes.c_void_p.from_address(id(frame) + _SNAPSHOT_FIELD * _POINTER)
     if field.value is None:
         return
-    snapshot: dict[str, Any] = ctypes.py_object.from_address(ctypes.addressof(field)).value
+    snapshot: Any = ctypes.py_object.from_address(ctypes.addressof(field)).value
     # The program may hold the same dictionary, from `locals()`, or have added to it, with `exec`.
     if sys.getrefcount(snapshot) == 3 and snapshot.keys() <= set(_slot_names(frame.f_code)):
         field.value = None

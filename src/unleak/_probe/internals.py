@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from . import old_torch
+from . import old_torch, threads
 from .frames import MISSING, OWN_FOLDER, local_value, outward
 
 _IS_OLD_TORCH = torch.__version__ < "2.13.0a0"
@@ -350,6 +350,12 @@ def version(tensor: Any) -> int:
     return 0 if tensor.is_inference() else int(tensor._version)
 
 
+def gradient(tensor: Any) -> Any:
+    """None also where asking would warn, or is not safe."""
+    has_one = tensor.is_leaf or tensor.retains_grad
+    return tensor.grad if has_one and not threads.another_trains() else None
+
+
 def gradient_hooks(tensor: Any) -> Iterator[tuple[str, Any]]:
     for name in ("_backward_hooks", "_post_accumulate_grad_hooks"):
         if (hooks := getattr(tensor, name, None)) is not None:
@@ -366,7 +372,7 @@ def saved_values(node: Any) -> list[Any]:
     if kind not in _saved_names:
         _saved_names[kind] = [name for name in dir(kind) if name.startswith("_raw_saved_")]
     values: list[Any] = []
-    for name in _saved_names[kind] if _read_saved else ():
+    for name in _saved_names[kind] if _read_saved and not threads.another_trains() else ():
         try:
             raw = getattr(node, name)
             values.extend(map(_read_saved, raw if type(raw) is tuple else (raw,)))

@@ -28,7 +28,7 @@ class Sampler:
         self.capacities: dict[str, int | None] = {}
         self._write = write
         self._row: Sample | None = None
-        self._next_row = self._high = self._private = 0
+        self._rows = self._next_row = self._high = self._private = 0
         self._next_reading = 0.0
         self._next_slow_reading = 0.0
         self._started = time.perf_counter()
@@ -85,12 +85,13 @@ class Sampler:
     def write_if_due(self, step: int) -> bool:
         if step < self._next_row:
             return False
+        self._rows += 1
         if self.is_sparing:
             self._next_row = 4 * step
         elif self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
             self._next_row = step + max(step // _ROWS_TO_DOUBLE_IF_COSTLY, 1)
         else:
-            self._next_row = step + (1 if step < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)
+            self._next_row = step + (1 if self._rows < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)
         self.flush()
         return True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable
 from types import FrameType
@@ -65,6 +66,7 @@ class Clock:
         self._by_positions: dict[tuple[object, ...], Site] = {}
         self._new_loader: Site | None = None
         self._last_fired: Site | None = None
+        self._adding = threading.Lock()
 
     def site_at(self, kind: SiteKind, frame: FrameType) -> Site | None:
         offsets: list[int] = []
@@ -73,7 +75,14 @@ class Clock:
             offsets += (id(current.f_code), current.f_lasti)
             current = current.f_back
         key = tuple(offsets)
-        return self._by_offsets.get(key) or self._add(kind, frame, key)
+        site = self._by_offsets.get(key)
+        # Two threads must not give two sites one number, and neither may wait for the other.
+        if site is None and self._adding.acquire(blocking=False):
+            try:
+                return self._add(kind, frame, key)
+            finally:
+                self._adding.release()
+        return site
 
     def count(self, site: Site, calls: int) -> None:
         """Calls of a forward site that each did as the last one that was fired."""

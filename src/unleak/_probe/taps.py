@@ -14,7 +14,7 @@ from typing import Any, Literal
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from . import internals
+from . import internals, threads
 from .containment import contained
 from .frames import MISSING, reraise_without_probe
 from .internals import CALL_CODE, WRAPPED_CALL_CODE, is_dynamo_tracing
@@ -192,6 +192,8 @@ def _before(event: Event, original: Callable[..., Any]) -> Callable[..., Any]:
     def tapped(*args: Any, **kwargs: Any) -> Any:
         try:
             if not is_dynamo_tracing():
+                if event == "backward":
+                    threads.note_backward()
                 _tap(event, None)
         except BaseException as error:
             if not contained(error):

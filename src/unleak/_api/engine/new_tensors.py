@@ -43,15 +43,11 @@ def _unknown_tensors(known: Storages) -> list[Any]:
     with internals.unobserved():
         tensors = all_tensors()
         # A gradient has no Python object until it is asked for.
-        tensors += [each.grad for each in tensors if _has_gradient(each)]
+        tensors += [each for each in map(internals.gradient, tensors) if each is not None]
         found = ((tensor, internals.storages(tensor)) for tensor in tensors)
         return [t for t, own in found if any(id(each) not in known and len(each) for each in own)]
 
 
 def _storages(tensor: Any) -> list[Any]:
-    gradient = internals.storages(tensor.grad) if _has_gradient(tensor) else []
-    return [*internals.storages(tensor), *gradient]
-
-
-def _has_gradient(tensor: Any) -> bool:
-    return bool(tensor.is_leaf and tensor.grad is not None)
+    both = (each for each in (tensor, internals.gradient(tensor)) if each is not None)
+    return [storage for each in both for storage in internals.storages(each)]

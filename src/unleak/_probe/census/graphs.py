@@ -140,7 +140,7 @@ class GraphWalk:
         """An input that requires grad is kept, with its gradient, even after backward."""
         leaf = getattr(node, "variable", None)
         if leaf is not None and id(leaf) not in self._tree.seen:
-            for tensor in (leaf, leaf.grad):
+            for tensor in (leaf, internals.gradient(leaf)):
                 for block in payloads.blocks(tensor):
                     self._tree.claim(block, branch)
 

@@ -195,8 +195,8 @@ def _of_class(kind: type) -> Iterator[Reference]:
 
 
 def _of_tensor(tensor: Any) -> Iterator[Reference]:
-    if tensor.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-        yield ("attribute", "grad"), tensor.grad
+    if tensor.requires_grad:
+        yield ("attribute", "grad"), internals.gradient(tensor)
     yield from ((("attribute", name), hooks) for name, hooks in internals.gradient_hooks(tensor))
 
 

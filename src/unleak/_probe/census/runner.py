@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..._record.events import Blind
-from .. import internals, isolation
+from .. import internals, isolation, threads
 from .survey import Order, Survey
 
 T = TypeVar("T")
@@ -40,6 +40,8 @@ class CensusRunner:
                 return None
             except isolation.ForkRefused as reason:
                 self._write(Blind(f"large graphs beyond their newest nodes ({reason})"))
+            if threads.another_trains():
+                self._write(Blind("gradients and saved tensors, while several threads train"))
             order.most_nodes = self._nodes_left // 2 + 1
             survey = Survey(order)
             try:

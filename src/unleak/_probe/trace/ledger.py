@@ -133,9 +133,7 @@ class Ledger:
             (parameters if is_parameter(tensor) else others).append(tensor)
         self.unlisted.clear()
         for parameter in parameters[:_MOST_PARAMETERS]:
-            self.assign(parameter, "parameters")
-            if parameter.is_leaf and parameter.grad is not None:
-                self.assign(parameter.grad, "gradients")
+            self.note_parameter(parameter)
         stride = len(others) // _MOST_OTHERS + 1
         for tensor in others[::stride]:
             known = self.find(tensor)
@@ -147,6 +145,11 @@ class Ledger:
         for device in {each.device for each in list(self.entries.values())}:
             self._count(device, 0, NOWHERE)
         return parameters[:_MOST_PARAMETERS]
+
+    def note_parameter(self, parameter: Any) -> None:
+        self.assign(parameter, "parameters")
+        if (gradient := internals.gradient(parameter)) is not None:
+            self.assign(gradient, "gradients")
 
     def assign(self, tensor: Any, role: Category) -> None:
         if entry := self.note(tensor, NOWHERE):
@@ -168,7 +171,7 @@ class Ledger:
             self.live[entry.device] += entry.bytes
 
     def _add(self, storage: Any, tensor: Any, origin: Origin) -> Entry:
-        entry = self._entries[id(storage)] = Entry(storage, self._on_free)
+        entry = Entry(storage, self._on_free)
         self.time += 1
         entry.key, entry.bytes, entry.origin = id(storage), 0, origin
         entry.device = self._device_name(storage.device)
@@ -179,6 +182,7 @@ class Ledger:
         entry.recorded = entry.read_in_backward = False
         entry.parameters = entry.cuts = 0
         entry.sources = _NO_SOURCES
+        self._entries[entry.key] = entry  # Last, so that no other thread meets it half made.
         return entry
 
     def _count(self, device: str, growth: int, origin: Origin) -> None:

@@ -162,9 +162,7 @@ class Tracer:
     def _assign_roles(self, optimizer: Any) -> None:
         for group in vars(optimizer).get("param_groups", ()):
             for parameter in group["params"]:
-                self.ledger.assign(parameter, "parameters")
-                if parameter.is_leaf and parameter.grad is not None:
-                    self.ledger.assign(parameter.grad, "gradients")
+                self.ledger.note_parameter(parameter)
         for state in list(vars(optimizer).get("state", {}).values()):
             for value in state.values() if type(state) is dict else ():
                 if isinstance(value, torch.Tensor):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import math
 import multiprocessing
 import os
@@ -14,8 +13,10 @@ from typing import Any
 
 import torch
 
-from ..._probe import internals
+from ..._probe import internals, threads
 from ..._probe.frames import is_user_file, outward
+from ..._probe.tensors import all_tensors
+from ..._record.errors import UnleakError, describe
 from .protocol import Blind, Gradient, Pass, note
 
 _FIRST_SAMPLES = 8
@@ -74,7 +75,7 @@ class Fingerprints:
             with internals.unobserved(), torch.no_grad():
                 yield
         except Exception as error:
-            note(self._folder, Blind(f"{type(error).__name__}: {error}"))
+            note(self._folder, Blind(describe(error)))
 
     def _begin(self, roots: Sequence[Any]) -> Pass:
         number = self._passes
@@ -113,17 +114,16 @@ class Fingerprints:
     def _find_leaves(self) -> None:
         """Through the collector's lists, as plain tensors can be trained as well as parameters."""
         self._scans += 1
-        objects = gc.get_objects()
-        kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, torch.Tensor)}
-        tensors = [each for each in objects if type(each) in kinds]
         self._leaves = [
-            weakref.ref(each) for each in tensors if each.requires_grad and each.is_leaf
+            weakref.ref(each) for each in all_tensors() if each.requires_grad and each.is_leaf
         ]
 
     def _live_leaves(self) -> list[torch.Tensor]:
         return [leaf for reference in self._leaves if (leaf := reference()) is not None]
 
     def _gradient_states(self) -> dict[int, object]:
+        if threads.another_trains():
+            raise UnleakError("several threads train at once")
         return {
             id(leaf): None if leaf.grad is None else (id(leaf.grad), internals.version(leaf.grad))
             for leaf in self._live_leaves()
