@@ -1,0 +1,53 @@
+"""A sample of the accuracy benchmark: one generated program of each kind, and its healthy twin."""
+
+import ast
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks.accuracy.faults import KINDS
+from benchmarks.accuracy.generate import generate
+from benchmarks.accuracy.repair import repair
+from benchmarks.accuracy.score import judge, score
+from benchmarks.accuracy.server import Server
+
+FAULTS = [kind.__name__.replace("_", " ") for kind in KINDS]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server() as started:
+        yield started
+
+
+def first_seed(fault):
+    return next(seed for seed in range(1000) if generate(seed).traits["fault"] == fault)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_fault_gets_its_line_and_the_twin_no_alarm(fault, server, tmp_path):
+    assert score(server, first_seed(fault), tmp_path).problems == {}
+
+
+@pytest.mark.parametrize("fault", ["pinned storage", "output on its node", "state in the model"])
+def test_the_repair_holds_and_keeps_the_result(fault, server, tmp_path):
+    result = repair(server, first_seed(fault), tmp_path)
+    assert result.verdict == "repaired", result.story
+
+
+def test_a_seed_always_gives_the_same_program_and_a_different_twin():
+    for seed in range(60):
+        program, twin = generate(seed), generate(seed, faulty=False)
+        assert program == generate(seed)
+        assert program.files != twin.files
+        assert all(program.answers) and not twin.answers
+        assert all(ast.parse(source).body for source in twin.files.values())
+
+
+def test_a_wrong_line_and_a_false_alarm_are_counted():
+    program = generate(0)
+    file, line = max(program.answers[0])
+    beside = SimpleNamespace(severity="error", code="stored-graph", file=file, line=line + 1)
+    report = SimpleNamespace(verdict="leak", findings=[beside])
+    assert list(judge(program, report)) == ["missed"]
+    assert list(judge(generate(0, faulty=False), report)) == ["false alarm"]
