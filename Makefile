@@ -5,7 +5,7 @@ PYTEST_FLAGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint docs setup
+.PHONY: demo test lint docs benchmark setup
 
 demo: $(READY)
 	$(BIN)/unleak run examples/demo.py
@@ -22,6 +22,10 @@ lint: $(READY)
 docs: $(READY)
 	$(BIN)/python docs/generate.py
 	$(BIN)/python docs/codes/generate.py
+
+benchmark: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[benchmark]"
+	$(BIN)/python -m benchmarks.cost
 
 setup: $(READY)
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from statistics import median
 
 from .figures import Figures, spread
-from .runs import Job, together
+from .runs import Job, Run, together
 
 _STEPS = 300
 _LONGEST_PAUSE = 1.0
@@ -15,11 +15,12 @@ def measure(options: Namespace, figures: Figures) -> None:
     figures.table(title, "Run", "Plain", "unleak")
     for name, leaks in (("Healthy", False), ("Leaking", True)):
         job = Job("crowded_heap", _STEPS, leaks)
-        watched = [_longest_pause(job, "unleak") for _ in range(options.pairs)]
-        figures.row(name, spread([_longest_pause(job, "plain")], 2), spread(watched, 2))
+        (plain,) = together(job, ["plain"])
+        runs = (together(job, ["unleak"], expected=plain.output) for _ in range(options.pairs))
+        watched = [_longest_pause(run) for (run,) in runs]
+        figures.row(name, spread([_longest_pause(plain)], 2), spread(watched, 2))
         figures.expect(f"longest pause, {name.lower()}", max(watched), _LONGEST_PAUSE)
 
 
-def _longest_pause(job: Job, tool: str) -> float:
-    (run,) = together(job, [tool])
+def _longest_pause(run: Run) -> float:
     return float(max(run.notes["seconds"]) - median(run.notes["seconds"]))

@@ -1,7 +1,8 @@
 """Runs a workload under each tool, with all the runs of a round sharing one core.
 
 A machine's speed drifts by more than the costs to be measured. Runs that take turns on one core,
-a few milliseconds each, meet the same drift, so the ratio of their CPU times is steady.
+a few milliseconds each, meet the same drift, so the ratio of their CPU times is steady. The two
+runs of a pair also wait for each other, so that each does the same work at the same time.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,10 @@ class Job:
     size: int = 1
 
     @property
+    def keeps_in_step(self) -> bool:
+        return self.workload != "many_ranks"  # Its ranks would take each other's signals.
+
+    @property
     def command(self) -> list[str]:
         script = str(WORKLOADS / f"{self.workload}.py")
         return [script, str(self.rounds), "leaking" if self.leaks else "healthy", str(self.size)]
@@ -67,17 +72,24 @@ class Run:
         return float((last["cpu"] - middle["cpu"]) / (last["rounds"] - middle["rounds"]))
 
 
-def together(job: Job, tools: Iterable[str], cpu_limit: int | None = None) -> list[Run]:
-    """One run for each tool. A run whose program passes `cpu_limit` seconds is cut off."""
+def together(
+    job: Job, tools: Sequence[str], cpu_limit: int | None = None, expected: bytes | None = None
+) -> list[Run]:
+    """One run for each tool. A run whose program passes `cpu_limit` seconds is cut off.
+
+    A watched run must print what is `expected`, by default what the first run printed.
+    """
     with contextlib.ExitStack() as stack:
         folders = [(t, Path(stack.enter_context(tempfile.TemporaryDirectory()))) for t in tools]
-        processes = [_start(job, tool, folder, cpu_limit) for tool, folder in folders]
+        pipes = _crossed_pipes() if len(tools) == 2 and job.keeps_in_step else [()] * len(tools)
+        starts = zip(folders, pipes, strict=True)
+        processes = [_start(job, *folder, cpu_limit, ends) for folder, ends in starts]
         for process in processes:
             stack.callback(_end_group, process.pid)
         runs = [_finish(p, *folder) for p, folder in zip(processes, folders, strict=True)]
     for run in runs:
         if run.report:
-            _check(job, run, runs[0])
+            _check(job, run, runs[0].output if expected is None else expected)
     return runs
 
 
@@ -91,8 +103,17 @@ def on_each_core(tasks: Iterable[Callable[[], T]], cores: list[int]) -> list[T]:
         return list(pool.map(lambda task: task(), tasks))
 
 
-def _start(job: Job, tool: str, folder: Path, cpu_limit: int | None) -> subprocess.Popen[bytes]:
+def _crossed_pipes() -> list[tuple[int, ...]]:
+    """For each of two runs, the ends from which it reads and to which it writes."""
+    first, second = os.pipe(), os.pipe()
+    return [(first[0], second[1]), (second[0], first[1])]
+
+
+def _start(
+    job: Job, tool: str, folder: Path, cpu_limit: int | None, pipes: tuple[int, ...]
+) -> subprocess.Popen[bytes]:
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "WORKLOAD_NOTES": "notes.json"}
+    environment["WORKLOAD_PIPES"] = " ".join(map(str, pipes))
     with open(folder / "output", "wb") as output, open(folder / "errors", "wb") as errors:
         process = subprocess.Popen(
             [sys.executable, *TOOLS[tool], *job.command],
@@ -101,7 +122,10 @@ def _start(job: Job, tool: str, folder: Path, cpu_limit: int | None) -> subproce
             stdout=output,
             stderr=errors,
             start_new_session=True,
+            pass_fds=pipes,
         )
+    for end in pipes:
+        os.close(end)
     if cpu_limit:
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit))
     return process
@@ -126,9 +150,9 @@ def _read(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_text())) if path.exists() else {}
 
 
-def _check(job: Job, watched: Run, plain: Run) -> None:
+def _check(job: Job, watched: Run, expected: bytes) -> None:
     """A cheap run counts only if it is also harmless and right."""
-    if watched.output != plain.output:
+    if watched.output != expected:
         sys.exit(f"{job} printed something else under unleak")
     if watched.report["verdict"] != ("leak" if job.leaks else "no-leak"):
         sys.exit(f"{job} got the verdict {watched.report['verdict']}")

@@ -19,24 +19,24 @@ _PEERS_CUT_OFF = 2.5
 
 def measure(options: Namespace, figures: Figures) -> None:
     title = f"CPU time over a plain run of {options.seconds:g} s: median (range)"
-    figures.table(title, "Workload", "Steady", "Whole run", "Leaking", "Plain again", *_PEERS)
+    figures.table(title, "Workload", "Steady", "Whole run", "Leaking", *_PEERS)
     for name in options.workloads or WORKLOADS:
         job, leaking = (_sized(Job(name, 10, leaks), options.seconds) for leaks in (False, True))
         limit = round(_PEERS_CUT_OFF * options.seconds)
-        tasks = [partial(together, job, ("plain", "plain", *_PEERS), limit)] * options.peer_pairs
+        tasks = [partial(together, job, ("plain", *_PEERS), limit)] * options.peer_pairs
         tasks += [partial(together, job, ("plain", "unleak"))] * options.pairs
         tasks += [partial(together, leaking, ("plain", "unleak"))] * options.pairs
         rounds = on_each_core(tasks, options.cores)
         others, own = rounds[: options.peer_pairs], rounds[options.peer_pairs :]
         steady = _ratios(own[: options.pairs], 1, lambda run: run.steady_cpu)
         whole, leaks = _ratios(own[: options.pairs], 1), _ratios(own[options.pairs :], 1)
-        cells = [_cell(others, column) for column in (1, 2, 3)]
+        cells = [_cell(others, column) for column in (1, 2)]
         figures.row(name, spread(steady), spread(whole), spread(leaks), *cells)
         if name not in _TINY_STEPS:
             figures.expect(f"{name}, steady", median(steady), _STEADY)
         figures.expect(f"{name}, whole run", median(whole), _WHOLE)
         figures.expect(f"{name}, leaking", median(leaks), _LEAKING)
-        for column, peer in enumerate(_PEERS if others else (), 2):
+        for column, peer in enumerate(_PEERS if others else (), 1):
             figures.expect(f"{name} against {peer}", min(whole), max(_ratios(others, column)))
 
 
@@ -51,7 +51,7 @@ def _cell(rounds: list[list[Run]], column: int) -> str:
         return ""
     ratios = _ratios(rounds, column)
     if all(runs[column].notes for runs in rounds):
-        return spread(ratios, 3 if column == 1 else 2)
+        return spread(ratios, 2)
     return f"over {min(ratios):.1f}"
 
 

@@ -82,3 +82,47 @@ def test_a_models_own_method_marks_steps_and_preparing_data_does_not(tmp_path):
     """
     report = watch(tmp_path, source).report
     assert (report["steps"], [each["holder"] for each in report["findings"]]) == (40, ["codes"])
+
+
+TINY_STEPS = """
+    import torch
+    model, other, kept = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), []
+    for step in range(5000):
+        model(torch.ones(2))
+    for step in range(700):
+        model(torch.ones(2))
+    for step in range(40):
+        kept.append(other(torch.ones(4096, 2)))
+"""
+
+
+def test_steps_too_quick_to_look_at_are_still_counted_exactly(warm_torch, tmp_path):
+    report = warm_torch.run(tmp_path, TINY_STEPS).report
+    # Each loop's first turn shares a step with the last turn of the loop before.
+    assert (report.steps, [each.holder for each in report.findings]) == (5738, ["kept"])
+
+
+def test_a_stop_falls_on_its_step_among_quick_ones(warm_torch, tmp_path):
+    source = """
+        import torch
+        model = torch.nn.Linear(2, 2)
+        try:
+            for step in range(5000):
+                model(torch.ones(2))
+        finally:
+            print(step)
+    """
+    assert warm_torch.run(tmp_path, source, steps=3001).stdout == "3001\n"
+
+
+def test_a_crowded_heap_is_not_searched_for_a_small_rise(warm_torch, tmp_path):
+    source = """
+        import ctypes, torch
+        from unleak._probe.census import survey
+        survey._CROWDED_HEAP = 1000
+        model, malloc = torch.nn.Linear(2, 2), ctypes.CDLL(None).malloc
+        for step in range(60):
+            model(torch.ones(2))
+            malloc(100_000)
+    """
+    assert "very large heap" in " ".join(warm_torch.run(tmp_path, source).report.not_watched)

@@ -1,7 +1,7 @@
 """Two loader workers, started anew on each epoch. The leak: each batch's features are kept."""
 
 import torch
-from pace import LEAKS, rounds
+from pace import LEAKS, keep_in_step, rounds
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -22,6 +22,7 @@ loader = DataLoader(Pictures(), batch_size=64, shuffle=True, num_workers=2)
 kept = []
 for _ in rounds():
     for pictures, labels in loader:
+        keep_in_step()
         features = body(pictures)
         loss = nn.functional.cross_entropy(head(features), labels)
         optimizer.zero_grad()

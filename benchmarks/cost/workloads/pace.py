@@ -14,6 +14,8 @@ import torch
 ROUNDS = int(sys.argv[1])
 LEAKS = "leaking" in sys.argv
 SIZE = int(sys.argv[3]) if len(sys.argv) > 3 else 1
+_TURNS_IN_A_TENTH = 20
+_PIPES = [int(each) for each in os.environ.get("WORKLOAD_PIPES", "").split()]
 
 torch.set_num_threads(1)
 torch.manual_seed(0)
@@ -21,11 +23,20 @@ torch.manual_seed(0)
 
 def rounds():
     """Counts the rounds, and notes time and memory at each tenth of them."""
-    marks = []
-    for tenth in range(10):
-        yield from range(ROUNDS * tenth // 10, ROUNDS * (tenth + 1) // 10)
-        marks.append({"rounds": ROUNDS * (tenth + 1) // 10, "cpu": _cpu(), "resident": _resident()})
+    marks, done, turns = [], 0, 10 * _TURNS_IN_A_TENTH
+    for turn in range(1, turns + 1):
+        keep_in_step()
+        yield from range(done, done := ROUNDS * turn // turns)
+        if turn % _TURNS_IN_A_TENTH == 0:
+            marks.append({"rounds": done, "cpu": _cpu(), "resident": _resident()})
     _save(marks=marks)
+
+
+def keep_in_step():
+    """Waits until the other run of a pair has come as far."""
+    if _PIPES:
+        os.write(_PIPES[1], b".")
+        os.read(_PIPES[0], 1)
 
 
 def timed_rounds():

@@ -38,7 +38,7 @@ _WORTH_A_TRACE = 16 << 10
 _WORKER_RISE = 4 << 20
 _TRACING_RISE = 128 << 10
 _MOST_OVERHEAD = 3
-_NOTABLE_SHARE = 0.25
+_NOTABLE_SHARE, _NOTABLE_SHARE_IN_A_LEAK = 0.25, 1.5
 _RESIDENT_NOISE = 16 << 20
 _HEAP_NOISE = 1 << 20
 
@@ -207,7 +207,7 @@ class Investigation:
         loop.expect(max(gained, min(loop.rise(pressure), _MOST_OVERHEAD * gained)))
         open_question = (unconfirmed or look_again) and not outgrown
         if outgrown:
-            loop.expect(order.rise)  # Walking the same suspects again would say nothing new.
+            loop.expect(loop.rise(pressure))  # Walking them again would say nothing new.
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
         loop.is_puzzling = look_again
         for each in self._loops.values():
@@ -227,7 +227,9 @@ class Investigation:
         if self._traced_levels is None or self.tracer.window is not None:
             return
         high_water, traced_pressure = self._traced_levels
-        notable = _NOTABLE_SHARE * self.tracer.highest
+        # What a suspect adds to the peak is known from its gauge.
+        share = _NOTABLE_SHARE_IN_A_LEAK if self.suspects.are_growing() else _NOTABLE_SHARE
+        notable = share * self.tracer.highest
         higher_peak = self._high_water() - high_water > max(notable, _RESIDENT_NOISE)
         higher_floor = pressure - traced_pressure > max(notable, _HEAP_NOISE)
         if (higher_peak or higher_floor) and self._can_afford(_STARTING_BUDGET):

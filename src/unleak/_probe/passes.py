@@ -19,30 +19,30 @@ _MOST_SECONDS = 0.004
 class Passes:
     def __init__(self, clock: Clock, last_step: int | None) -> None:
         self._clock, self._last_step = clock, last_step or sys.maxsize
-        self._granted: dict[Site, taps.Pass] = {}
+        self._granted: dict[int, Site] = {}
+        """By the id of the module."""
         self._latest_step: tuple[Site | None, int] = (None, 0)
         self._alike = 0
         self._looked_at = (0, 0.0)
 
-    def settle(self, site: Site | None = None) -> None:
-        """Count the calls that went by. A call of an inner `site` leaves other such passes be."""
-        if site is not None and site.inner and not self._alike:
-            if granted := self._granted.pop(site, None):
-                self._clock.count(site, taps.withdraw(granted))
-            return
-        for each in tuple(self._granted):
-            if granted := self._granted.pop(each, None):
-                self._clock.count(each, taps.withdraw(granted))
+    def settle(self, site: Site | None = None, module: object = None) -> None:
+        """Count the calls that went by. A call at an inner `site` leaves other modules' be."""
+        only_its_own = site is not None and site.inner and not self._alike
+        for module_id in (id(module),) if only_its_own else tuple(self._granted):
+            if counted := self._granted.pop(module_id, None):
+                self._clock.count(counted, taps.withdraw(module_id))
 
-    def offer(self, site: Site, frame: FrameType, *, ends_step: bool) -> None:
+    def offer(self, site: Site, frame: FrameType, module: object, *, ends_step: bool) -> None:
         """Call at each event, once all that needs to see it has."""
         if ends_step and site.kind == "forward":
             calls = self._steps_to_let_by(site)
         else:
             self._alike = 0
             calls = _INNER_CALLS if site.inner and site.kind == "forward" else 0
-        if calls > 0 and self._clock.pacer is None and (granted := taps.grant(frame, calls)):
-            self._granted[site] = granted
+        # Steps must be counted exactly, and turns of an inner loop need not.
+        if calls > 0 and self._clock.pacer is None:
+            if taps.grant(module, calls, frame if ends_step else None):
+                self._granted[id(module)] = site
 
     def _steps_to_let_by(self, site: Site) -> int:
         earlier, self._latest_step = self._latest_step, (site, site.input_size)

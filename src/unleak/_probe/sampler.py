@@ -17,6 +17,9 @@ _ROWS_TO_DOUBLE = 32
 _FREE_SECONDS = 0.1
 _TIME_SHARE = 1 / 600
 _ROWS_TO_DOUBLE_IF_COSTLY = 12
+_CALM_RISE = 256 << 10
+# After a slow reading, a rest of up to so many times its length.
+_LONGEST_REST = 100
 
 
 class Sampler:
@@ -30,7 +33,7 @@ class Sampler:
         self._row: Sample | None = None
         self._rows = self._next_row = self._high = self._private = 0
         self._next_reading = 0.0
-        self._next_slow_reading = 0.0
+        self._next_slow_reading, self._rest = 0.0, 2.0
         self._started = time.perf_counter()
         self._seconds = self._high_point_seconds = 0.0
 
@@ -63,12 +66,7 @@ class Sampler:
         sample.profiling = internals.is_profiling()
         sample.blocks = last.blocks
         if time.perf_counter() >= self._next_slow_reading:
-            started = time.thread_time()
-            sample.blocks = sys.getallocatedblocks()
-            sample.private = counters.private() if self.in_worker else None
-            self._private = sample.private or 0
-            rest = 1 / _TIME_SHARE if self.is_sparing else 2 if step < _DENSE_STEPS else 20
-            self._next_slow_reading = time.perf_counter() + rest * (time.thread_time() - started)
+            self._read_slow_counters(sample)
         for name in sample.devices.keys() - self.capacities.keys():
             self.capacities[name] = devices.capacity(name)
             self._write(Device(name, self.capacities[name]))
@@ -81,6 +79,19 @@ class Sampler:
         pressure += self._private
         self._row = _merged(self._row, sample)
         return pressure
+
+    def _read_slow_counters(self, sample: Sample) -> None:
+        started = time.thread_time()
+        sample.blocks = sys.getallocatedblocks()
+        rest: float = 2 if sample.step < _DENSE_STEPS else 20
+        if self.in_worker:
+            earlier, sample.private = self._private, counters.private()
+            self._private = sample.private or 0
+            # Counting a worker's own pages takes milliseconds, so it is rare while they are calm.
+            is_calm = self._private - earlier < _CALM_RISE
+            self._rest = min(4 * self._rest, _LONGEST_REST) if is_calm else rest
+            rest = 1 / _TIME_SHARE if self.is_sparing else self._rest
+        self._next_slow_reading = time.perf_counter() + rest * (time.thread_time() - started)
 
     def write_if_due(self, step: int) -> bool:
         if step < self._next_row:

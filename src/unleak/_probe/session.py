@@ -176,13 +176,13 @@ class Session:
             site = self.clock.site_at(kind, frame)
             if site is None:
                 return
-            self._passes.settle(site)
+            self._passes.settle(site, subject)
             ends_step = self.clock.fire(site, subject)
             is_larger = kind == "forward" and site.sees_larger_input()
             if self._needs_a_look(site, subject, ends_step=ends_step) or is_larger:
                 self._look_closer(site, frame, subject, ends_step=ends_step, is_larger=is_larger)
             if self.investigation.is_at_rest():
-                self._passes.offer(site, frame, ends_step=ends_step)
+                self._passes.offer(site, frame, subject, ends_step=ends_step)
         except Exception as error:
             self.fail(error)
 

@@ -98,6 +98,10 @@ class Suspects:
     def are_at_rest(self) -> bool:
         return bool(self._cases) and all(case.gauge.is_at_rest for case in self._cases.values())
 
+    def are_growing(self) -> bool:
+        trends = (case.gauge.trend for case in self._cases.values() if case.patient)
+        return any(trend.gains > 1 and not trend.drops + trend.idle_turns for trend in trends)
+
     def read_gauges(self, step: int, site: Site | None, frame: FrameType | None) -> None:
         for key, case in list(self._cases.items()):
             if case.gauge.can_be_read:

@@ -27,33 +27,37 @@ _undo: list[Callable[[], None]] = []
 # `forward` methods seen to run inside another module's call. Held, so that their ids stay theirs.
 _nested: dict[int, CodeType] = {}
 _counting: list[Listener] = []
-_passes: dict[tuple[int, ...], Pass] = {}
+_passes: dict[int, Pass] = {}
 _frame_at = sys._getframe
 
 
 class Pass:
-    """So many more forward calls from one place are counted, and not announced."""
+    """So many more calls of one module are counted, and not announced."""
 
     __slots__ = ("calls", "left", "place")
 
-    def __init__(self, place: tuple[int, ...], calls: int) -> None:
-        self.place, self.calls, self.left = place, calls, calls
+    def __init__(self, calls: int, place: tuple[int, ...] | None) -> None:
+        self.calls, self.left, self.place = calls, calls, place
 
 
-def grant(caller: FrameType, calls: int) -> Pass | None:
-    """None while watches are nested, as each must count every call for itself."""
-    if len(_counting) != 1:
-        return None
-    outer = caller.f_back or caller
-    place = (id(caller), id(caller.f_code), caller.f_lasti, outer.f_lasti)
-    granted = _passes[place] = Pass(place, calls)
-    return granted
+def grant(module: object, calls: int, caller: FrameType | None) -> bool:
+    """For calls from anywhere, or only from where `caller` is, which costs more to tell.
+
+    False while watches are nested, as each must count every call for itself.
+    """
+    if len(_counting) == 1:
+        _passes[id(module)] = Pass(calls, caller and _place_of(caller))
+    return len(_counting) == 1
 
 
-def withdraw(granted: Pass) -> int:
-    """Returns how many calls it let by."""
-    _passes.pop(granted.place, None)
-    return granted.calls - granted.left
+def withdraw(module_id: int) -> int:
+    """Returns how many calls its pass let by."""
+    granted = _passes.pop(module_id, None)
+    return granted.calls - granted.left if granted else 0
+
+
+def _place_of(caller: FrameType) -> tuple[int, ...]:
+    return id(caller), id(caller.f_code), caller.f_lasti, (caller.f_back or caller).f_lasti
 
 
 def listen(listener: Listener, *, counts_steps: bool = False) -> None:
@@ -62,7 +66,8 @@ def listen(listener: Listener, *, counts_steps: bool = False) -> None:
     _listeners.insert(0, listener)
     if counts_steps:
         _counting.append(listener)
-        _passes.clear()
+        for granted in _passes.values():
+            granted.calls, granted.left = granted.calls - granted.left, 0
 
 
 def stop_listening(listener: Listener) -> None:
@@ -110,19 +115,19 @@ class _ForwardTap:
     def __get__(self, module: object, owner: object = None) -> None:
         if is_dynamo_tracing() or module is None:
             return
+        granted = _passes.get(id(module)) if _passes else None
+        if granted and granted.left > 0 and granted.place is None:
+            granted.left -= 1
+            return
         try:
             caller = _frame_at(2)
         except ValueError:  # The module is a native thread's first call.
             return
-        if (code := id(caller.f_code)) in _nested:
+        if id(caller.f_code) in _nested:
             return
-        if _passes:
-            outer = caller.f_back or caller
-            granted = _passes.get((id(caller), code, caller.f_lasti, outer.f_lasti))
-            if granted is not None and granted.left > 0:
-                granted.left -= 1
-                return
-        if _frame_at(1).f_code is WRAPPED_CALL_CODE:
+        if granted and granted.left > 0 and granted.place == _place_of(caller):
+            granted.left -= 1
+        elif _frame_at(1).f_code is WRAPPED_CALL_CODE:
             try:
                 _announce_if_outermost(caller, module)
             except BaseException as error:
