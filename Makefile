@@ -2,8 +2,13 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 PYTEST_FLAGS ?=
+PIP_FLAGS ?=
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check $(PIP_FLAGS)
+
+# Without bytecode, each of the tests' many programs would compile unleak anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs benchmark setup
 
@@ -24,7 +29,7 @@ docs: $(READY)
 	$(BIN)/python docs/codes/generate.py
 
 benchmark: $(READY)
-	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[benchmark]"
+	$(INSTALL) -e ".[benchmark]"
 	$(BIN)/python -m benchmarks.cost
 
 setup: $(READY)
@@ -32,6 +37,6 @@ setup: $(READY)
 # torch comes first, so that no other package chooses its version.
 $(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check "$(TORCH)"
-	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev]"
+	$(INSTALL) "$(TORCH)"
+	$(INSTALL) -e ".[dev]"
 	touch $@

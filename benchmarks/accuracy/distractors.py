@@ -93,7 +93,8 @@ def examples_at_first(draw):
 
 
 def rising_lengths(draw):
-    return Part(end_of_step=f"torch.ones(step + 1, {draw.pick(512, 8192)}).cumsum(0)")
+    width = draw.pick(1 << 15, 1 << 19) // draw.steps
+    return Part(end_of_step=f"torch.ones(step + 1, {width}).cumsum(0)")
 
 
 def best_weights(draw):

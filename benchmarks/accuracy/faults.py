@@ -6,7 +6,7 @@ from .holders import holder
 from .parts import BATCH, CLASSES, KIB, WIDTH, Onset, Part, block, lines
 
 # Plain results under 16 KiB a step are no leak by unleak's definition; graphs and hooks always are.
-PLAIN, ANY_SIZE = 16 * KIB, 96
+PLAIN, ANY_SIZE = 16 * KIB, 48
 
 
 @dataclass
@@ -171,7 +171,7 @@ def state_in_the_loop(draw):
 
 
 def piled_tensors(draw):
-    box, onset = holder(draw), Onset(draw)
+    box, onset = holder(draw, may_be_bounded=False), Onset(draw)
     value = _large(draw, onset.period) + draw.pick("", "", ".numpy()")
     name = draw.name("snapshot embedding picture heatmap sample")
     first, value = draw.pick(("", value), (f"{name} = {value}", name))
@@ -183,7 +183,7 @@ def piled_tensors(draw):
 
 
 def piled_numbers(draw):
-    box, onset = holder(draw), Onset(draw)
+    box, onset = holder(draw, may_be_bounded=False), Onset(draw)
     values = f"torch.linspace(0, loss.item(), {draw.pick(800, 2000) * onset.period})"
     code = box.keep(draw.either(f"{values}.tolist()", f"{values}.mean().item()"))
     return Fault(box.part + Part(end_of_step=onset(code)), PLAIN)

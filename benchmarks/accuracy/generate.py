@@ -93,7 +93,7 @@ def _plant(draw):
     weighted = [name for name, kind in kinds.items() for _ in range(faults.KINDS[kind])]
     kind = kinds[draw.trait("fault", weighted)]
     if kind in faults.SLOWING:
-        draw.batches, draw.epochs = 6, 6
+        draw.batches, draw.epochs, draw.traits["length"] = 6, 6, "short"
     shapes = {
         name: loop
         for name, loop in loops(draw).items()

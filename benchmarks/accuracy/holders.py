@@ -26,11 +26,14 @@ class Holder:
         return self.store.replace("VALUE", value)
 
 
-def holder(draw):
+def holder(draw, *, may_be_bounded=True):
+    """A stated bound makes plain values no leak, though graphs and pinned storage still are."""
     name = draw.name(_NAMES)
     function = draw.name("record remember track note_down collect publish")
     kind = draw.name("Recorder Tracker Journal Monitor Collector Registry")
     options = _containers(f"${name}") | _objects(name, kind) | _functions(name, function)
+    if not may_be_bounded:
+        del options["list of slots"]
     return options[draw.trait("holder", options)]
 
 
@@ -51,7 +54,7 @@ def _containers(box):
         "list with two stores": Holder(
             f"{box}.append(step)\n{box}.append(VALUE)  #!", f"{box} = []", trim=f"del {box}[:-6]"
         ),
-        "list of slots": Holder(f"{box}[step] = VALUE  #!", f"{box} = [None] * 200"),
+        "list of slots": Holder(f"{box}[step] = VALUE  #!", f"{box} = [None] * 1000"),
         "tuple": Holder(
             f"{box} += (VALUE,)  #!", f"{box} = ()", values=box, trim=f"{box} = {box}[-3:]"
         ),

@@ -68,6 +68,9 @@ class Draw:
         self.traits = {}
         self.batches = self.pick(6, 12, 12)
         self.epochs = self.pick(6, 8, 10) if self.batches == 6 else self.pick(4, 5, 6, 8)
+        # Past its first steps, unleak reads its counters ever more rarely.
+        if self.trait("length", ["short"] * 7 + ["long"]) == "long":
+            self.epochs *= 8
         self._names = set()
 
     @property

@@ -23,6 +23,7 @@ from .weights import Scales
 _MOST_NESTED = 1000
 _RENEWALS_TO_CLEAR = 3
 _STEPS_TO_REST = 6
+_TEETH_IN_DOUBT = 3
 
 
 def measure(kind: SuspectKind, thing: Any) -> int | None:
@@ -79,8 +80,10 @@ class Gauge:
         self._tallies: dict[Site, _Tally] = {}
         self._started = False
         self._fits = True
+        self._skipped_steps = False
         self._oldest: Callable[[], object] | None = None
-        self._renewals = 0
+        self._renewals = self._chain_steps = 0
+        self._steepest = 0.0
         self._value: tuple[Callable[[], object], int] | None = None
         self._born: int | None = None
 
@@ -113,20 +116,23 @@ class Gauge:
                 size = None
             trend.added_bytes = self.scales.added_bytes
         if size is not None:
-            self._take(size, site)
+            self._take(size, site, elapsed)
         if self.kind == "storage" and trend.drops > 1 and not trend.extends_itself:
             self.is_transient = True
         if self._tallies:
             self._summarize()
 
-    def _take(self, size: int, site: Site | None) -> None:
+    def _take(self, size: int, site: Site | None, elapsed: int) -> None:
         trend = self.trend
         if self._started and size < trend.size:
-            trend.first_floor = trend.first_floor if trend.drops else size
+            # It may have been filling again for all the steps that were not read.
+            floor = max(size - round(self._steepest * max(elapsed - 1, 0)), 0)
+            trend.first_floor = trend.first_floor if trend.drops else floor
             trend.drops, trend.last_drop_step = trend.drops + 1, trend.step
-            trend.last_floor, trend.highest_drop = size, max(trend.highest_drop, trend.size)
+            trend.last_floor, trend.highest_drop = floor, max(trend.highest_drop, trend.size)
         elif self._started and size > trend.size:
             trend.gains, trend.last_gain_step = trend.gains + 1, trend.step
+            self._steepest = max(self._steepest, (size - trend.size) / max(elapsed, 1))
             if site is not None:
                 fresh = _Tally(0, site.turns, size, site.turns, size)
                 tally = self._tallies.setdefault(site, fresh)
@@ -151,9 +157,15 @@ class Gauge:
         if self._oldest is None or self._oldest() is None:
             if (node := top_node(tensor)) is not None:
                 self._oldest = weakref.ref(node.metadata.setdefault("unleak", _Canary()))
+            self._chain_steps, self._skipped_steps = 1, False
             return 1
         changed = earlier is None or earlier[0]() is not tensor or earlier[1] != self._value[1]
-        return self.trend.size + changed * max(elapsed, 1)
+        self._chain_steps += changed * max(elapsed, 1)
+        # A cut between two readings goes unseen while another variable keeps the old graph.
+        usual = self.trend.highest_drop
+        self._skipped_steps |= elapsed > 1
+        may_be_cut = self._skipped_steps and usual < self._chain_steps <= _TEETH_IN_DOUBT * usual
+        return max(usual, self.trend.size) if may_be_cut else self._chain_steps
 
     def _check_persistence(self, thing: Any, ledger: Ledger) -> None:
         if self.kind == "storage":

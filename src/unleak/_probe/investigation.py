@@ -11,7 +11,7 @@ from .._record.events import NODE_BYTES, Blind
 from .._record.holder_events import Census
 from .census import roots
 from .census.runner import CensusRunner
-from .census.survey import Order, Result, Survey
+from .census.survey import Finding, Order, Result, Survey
 from .sampler import Sampler
 from .schedule import LoopSchedule
 from .steps import Clock, Site
@@ -49,6 +49,15 @@ def _cpu_seconds() -> float:
     return time.thread_time() + times.children_user + times.children_system
 
 
+def _explained(findings: list[Finding], rise: int, *, whole: bool) -> dict[int, float]:
+    """Each suspect's part of the counters' rise. Small tensors take more than their bytes."""
+    gains = ((each.key, each.gain) for each in findings)
+    parts = {key: max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 1) for key, g in gains}
+    total = sum(parts.values())
+    explained = max(total, rise if whole else min(rise, _MOST_OVERHEAD * total))
+    return {key: explained * part / total for key, part in parts.items()}
+
+
 class Investigation:
     def __init__(
         self, clock: Clock, write: Callable[[object], None], fail: Callable[[Exception], None]
@@ -72,6 +81,7 @@ class Investigation:
 
     def on_new_site(self, site: Site, frame: FrameType) -> None:
         """Code that runs for the first time may hold the peak, and never run again."""
+        self.sampler.stay_close(self._clock.step)
         if site.kind == "backward" and not self._censuses and not self.sampler.in_worker:
             if all(other.inner for other in self._clock.sites if other is not site):
                 # This call will end the steps. If its second turn crashes, that needs a baseline.
@@ -164,8 +174,7 @@ class Investigation:
             return
         in_worker = self.sampler.in_worker
         is_traced = self.tracer.window is not None
-        if self.suspects.are_at_rest():
-            loop.expect_no_more()
+        loop.expect_only(self.suspects.keys_not_at_rest())
         risen = loop.has_risen(_WORKER_RISE if in_worker else _TRACING_RISE * is_traced)
         if risen or loop.is_follow_up():
             is_known = not risen and not loop.is_puzzling and loop.repeats >= _MEASUREMENTS_NEEDED
@@ -202,12 +211,9 @@ class Investigation:
         unconfirmed = self.suspects.needs_confirming(result.findings, order.steps_since)
         gains = [finding.gain for finding in result.findings]
         outgrown = not new and result.cut_short and bool(gains)
-        gained = sum(max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 0) for g in gains)
-        # Small tensors take more than their bytes, and that rise has now been looked into.
-        loop.expect(max(gained, min(loop.rise(pressure), _MOST_OVERHEAD * gained)))
+        # Walking suspects that outgrew the census again would say nothing new.
+        loop.expect(_explained(result.findings, loop.rise(pressure), whole=outgrown))
         open_question = (unconfirmed or look_again) and not outgrown
-        if outgrown:
-            loop.expect(loop.rise(pressure))  # Walking them again would say nothing new.
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
         loop.is_puzzling = look_again
         for each in self._loops.values():

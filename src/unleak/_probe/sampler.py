@@ -11,6 +11,7 @@ from . import counters, devices, internals
 
 # Every one of the first steps is read and written. Later a row covers a share of the run so far.
 _DENSE_STEPS = 128
+_STEPS_OF_A_NEW_LOOP = 24
 _ROWS_TO_DOUBLE = 32
 # Reading malloc's totals takes milliseconds on an untidy heap. Past this budget, of seconds and
 # then a share of the run, the rows are fewer.
@@ -31,7 +32,7 @@ class Sampler:
         self.capacities: dict[str, int | None] = {}
         self._write = write
         self._row: Sample | None = None
-        self._rows = self._next_row = self._high = self._private = 0
+        self._rows = self._next_row = self._close_until = self._high = self._private = 0
         self._next_reading = 0.0
         self._next_slow_reading, self._rest = 0.0, 2.0
         self._started = time.perf_counter()
@@ -39,6 +40,11 @@ class Sampler:
 
     def is_due(self, step: int) -> bool:
         return step >= self._next_row or time.perf_counter() >= self._next_reading
+
+    def stay_close(self, step: int) -> None:
+        """A loop that is new at this step may be over before the next reading."""
+        if not self.in_worker:
+            self._next_row, self._close_until = step, step + _STEPS_OF_A_NEW_LOOP
 
     def charge(self, seconds: float) -> None:
         """Space the readings by the CPU time that this one has cost."""
@@ -99,6 +105,8 @@ class Sampler:
         self._rows += 1
         if self.is_sparing:
             self._next_row = 4 * step
+        elif step < self._close_until:
+            self._next_row = step + 1
         elif self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
             self._next_row = step + max(step // _ROWS_TO_DOUBLE_IF_COSTLY, 1)
         else:

@@ -33,7 +33,7 @@ class LoopSchedule:
         self._base: int | None = None
         self._base_turn = 0
         self._at_census = 0
-        self._explained_rate = 0.0
+        self._rates: dict[int, float] = {}
         self._fruitless = 0
 
     def note(self, pressure: int) -> None:
@@ -80,7 +80,7 @@ class LoopSchedule:
                 return True
         if self._base is None or self.turns < self._last_turn + _FIRST_GAP:
             return False
-        expected = 1.5 * self._explained_rate * (self.turns - self._base_turn)
+        expected = 1.5 * sum(self._rates.values()) * (self.turns - self._base_turn)
         rise = self._floors[-1] - self._base - expected
         steady = len(self._floors) == 3 and self._floors[0] < self._floors[1] < self._floors[2]
         threshold = (_STEADY_RISE if steady else _SUDDEN_RISE) * 4**self._fruitless
@@ -107,13 +107,13 @@ class LoopSchedule:
         if self._base is not None:
             self._base, self._base_turn = min(self._readings), self.turns
 
-    def expect_no_more(self) -> None:
-        """The suspects have stopped growing, so they must not hide a new rise."""
-        if self._explained_rate and self._base is not None:
-            most = self._explained_rate * (self.turns - self._base_turn)
-            self.forgive(round(most))
-        self._explained_rate = 0.0
+    def expect_only(self, keys: set[int]) -> None:
+        """The other suspects have stopped growing, so they must not hide a new rise."""
+        stopped = sum(self._rates.pop(key) for key in self._rates.keys() - keys)
+        if stopped:
+            self.forgive(round(stopped * (self.turns - self._base_turn)))
 
-    def expect(self, explained_bytes: float) -> None:
-        """Call before `note_census`, with what the suspects gained since the last census."""
-        self._explained_rate = explained_bytes / max(self.turns - self._last_turn, 1)
+    def expect(self, gains: dict[int, float]) -> None:
+        """Call before `note_census`, with the bytes that each suspect gained since the last."""
+        turns = max(self.turns - self._last_turn, 1)
+        self._rates = {key: gain / turns for key, gain in gains.items()}

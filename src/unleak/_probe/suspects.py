@@ -95,8 +95,8 @@ class Suspects:
                     return True
         return False
 
-    def are_at_rest(self) -> bool:
-        return bool(self._cases) and all(case.gauge.is_at_rest for case in self._cases.values())
+    def keys_not_at_rest(self) -> set[int]:
+        return {key for key, case in self._cases.items() if not case.gauge.is_at_rest}
 
     def are_growing(self) -> bool:
         trends = (case.gauge.trend for case in self._cases.values() if case.patient)

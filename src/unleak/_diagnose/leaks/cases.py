@@ -151,6 +151,15 @@ class Case:
         return census.turns.get(key, 0) - earlier.turns.get(key, 0) or census.step - earlier.step
 
     @cached_property
+    def turns_between_gains(self) -> float:
+        """From before the readings became too rare to tell one gain from the next."""
+        for trend in reversed(self.trends):
+            turns = trend.turns_growing / (trend.gains - 1) if trend.gains > 2 else 0
+            if turns and self.watched.steps_between_samples(trend.step) <= max(turns / 2, 1):
+                return turns
+        return 1.0
+
+    @cached_property
     def per_unit(self) -> Rate:
         """What it keeps for each entry of a container, each byte of a tensor, or else each turn."""
         gains = [gain for gain in self.gains if not gain.partial] or self.gains
@@ -167,13 +176,17 @@ class Case:
         gains = [gain for gain in gains if Rate.of([gain]).total > 0 and self.turns(gain) > 0]
         if self.kind == "garbage" or (self.trend and self.trend.drops):
             rates = [Rate.of([gain]) * (1 / self.turns(gain)) for gain in gains]
-            return max(rates, key=lambda rate: rate.total, default=Rate())
+            rates.sort(key=lambda rate: rate.total)
+            # After a cut, a graph can also change hands, so the highest rate may be too high.
+            return (rates or [Rate()])[-1 if self.kind == "garbage" else len(rates) // 2]
         gains = gains[1:] or gains
         return Rate.of(gains) * (1 / max(sum(map(self.turns, gains)), 1))
 
     def _per_entry(self, gains: list[Gain]) -> Rate:
         """The mean, unless entries have changed in size: then the latest say what is to come."""
         each = [Rate.of([gain]) * (1 / max(gain.size, 1)) for gain in gains]
+        if self.trend and self.trend.drops:  # A gain across a drop says nothing of an entry.
+            return sorted(each, key=lambda rate: rate.total)[len(each) // 2]
         rate = Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
         if len(each) > 1 and _differ(each[-1].total, rate.total):
             rate = each[-1]

@@ -272,7 +272,8 @@ def _pinned_storage(group: Group) -> Cause | None:
     gain = group.lead.latest
     if "pinning" not in group.traits or gain.total_bytes < _PINNING_RATIO * gain.shown_bytes:
         return None
-    entries = max(gain.total_size, 1)
+    slots = group.lead.suspect.bound if group.lead.kind == "nested" else None
+    entries = max(gain.total_size - (slots or 0), 1)
     copy = ".copy()" if "array" in group.traits else ".clone()"
     small = "scalar" if "scalar" in group.traits else "view"
     return Cause(

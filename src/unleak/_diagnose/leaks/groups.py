@@ -68,11 +68,9 @@ class Group:
     @cached_property
     def turns_per_step(self) -> float:
         """A loop over prompts is the batch loop, although the loop over tokens calls the model."""
-        lead, trend = self.lead, self.lead.trend
+        lead, turns = self.lead, self.lead.turns_between_gains
         site = self.watched.sites.get(lead.site)
-        if not trend or trend.gains < 3 or not site or site.kind == "loader":
-            return 1.0
-        if trend.turns_growing < 2 * (trend.gains - 1):
+        if turns < 2 or not site or site.kind == "loader":
             return 1.0
         sources = self.watched.sources
         loops = [each for each in sources.loops(lead.blamed) if isinstance(each.node, ast.stmt)]
@@ -86,7 +84,7 @@ class Group:
         trains = any(place and ".backward" in (place.source or "") for place in calls)
         if trains and not any(self.watched.sites[s].kind == "backward" for s in own_sites):
             return 1.0  # The training is all in the inner loop, so the outer one counts epochs.
-        return trend.turns_growing / (trend.gains - 1)
+        return turns
 
     def place_of(self, case: Case) -> Place | None:
         frame = line_to_change(case)[0]

@@ -91,6 +91,8 @@ def _parameters(module: Any, seen: set[int]) -> Iterator[int]:
 def newest_payloads(holder: Any) -> list[tuple[list[Link], Any]]:
     """The tensors and arrays in a container's newest entry, each with its path from there."""
     start = max(length(holder) - 1, 0)
+    while kind_of(holder).container is list and start and list.__getitem__(holder, start) is None:
+        start -= 1  # Slots that have yet to be filled.
     newest = entries(holder, start) if kind_of(holder).container else references(holder)
     level: list[list[Reference]] = [[reference] for reference in itertools.islice(newest, 32)]
     found = []
