@@ -68,6 +68,7 @@ class _Tally:
     last_turn: int
     last_size: int
     longest_pause: int = 0
+    turn_when_read: int = 0
 
 
 class Gauge:
@@ -133,12 +134,18 @@ class Gauge:
         elif self._started and size > trend.size:
             trend.gains, trend.last_gain_step = trend.gains + 1, trend.step
             self._steepest = max(self._steepest, (size - trend.size) / max(elapsed, 1))
-            if site is not None:
-                fresh = _Tally(0, site.turns, size, site.turns, size)
-                tally = self._tallies.setdefault(site, fresh)
-                tally.longest_pause = max(tally.longest_pause, site.turns - tally.last_turn)
-                tally.gains, tally.last_turn, tally.last_size = tally.gains + 1, site.turns, size
+            self._credit(size, site, elapsed)
         trend.size, self._started = size, True
+        for each, tally in self._tallies.items():
+            tally.turn_when_read = each.turns
+
+    def _credit(self, size: int, site: Site | None, elapsed: int) -> None:
+        """After steps that were not read, the gain may be that of any loop that has turned."""
+        turned = {s for s, tally in self._tallies.items() if s.turns > tally.turn_when_read}
+        for each in filter(None, {site, *(turned if elapsed > 1 else ())}):
+            tally = self._tallies.setdefault(each, _Tally(0, each.turns, size, each.turns, size))
+            tally.longest_pause = max(tally.longest_pause, each.turns - tally.last_turn)
+            tally.gains, tally.last_turn, tally.last_size = tally.gains + 1, each.turns, size
 
     def _summarize(self) -> None:
         site, tally = max(self._tallies.items(), key=lambda pair: pair[1].gains)

@@ -229,6 +229,11 @@ def is_profiling() -> bool:
     return bool(_C._autograd._profiler_enabled())
 
 
+def hooks_registered() -> int:
+    """So far, on all modules and tensors, including those since removed."""
+    return int(_find("utils.hooks.RemovableHandle.next_id") or 0)
+
+
 def compiled_graph_count() -> int:
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return int(counters.get("stats", {}).get("unique_graphs", 0))

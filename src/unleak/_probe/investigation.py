@@ -9,6 +9,7 @@ from types import FrameType
 
 from .._record.events import NODE_BYTES, Blind
 from .._record.holder_events import Census
+from . import internals
 from .census import roots
 from .census.runner import CensusRunner
 from .census.survey import Finding, Order, Result, Survey
@@ -33,6 +34,7 @@ _ALWAYS_AFFORDED = 4
 _MEASUREMENTS_NEEDED = 2
 _LASTING_LOOP = 5
 _MOST_LOOPS = 8
+_FEWEST_HOOKS, _HOOKS_BACK_OFF = 4, 32
 _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
@@ -70,7 +72,8 @@ class Investigation:
         self._loops: dict[Site, LoopSchedule] = {}
         self._latest: LoopSchedule | None = None
         self._library_paths: list[roots.Path] = []
-        self._censuses = 0
+        self._censuses = self._hooks_at_census = 0
+        self._hooks_worth_a_census = _FEWEST_HOOKS
         self._census_seconds = 0.0
         self._started = time.monotonic()
         self._traced_levels: tuple[int, int] | None = None
@@ -180,6 +183,8 @@ class Investigation:
             is_known = not risen and not loop.is_puzzling and loop.repeats >= _MEASUREMENTS_NEEDED
             budget = _REMEASURING_BUDGET if is_known else _SUSPICION_BUDGET
             due = loop.censuses < _ALWAYS_AFFORDED or self._can_afford(budget)
+        elif loop.censuses > 1 and not in_worker and self._hooks_keep_coming():
+            due = True
         elif loop.is_starting():
             budget = _SUSPICION_BUDGET if loop.turns > _LASTING_LOOP else _STARTING_BUDGET
             due = not in_worker and (len(self._loops) == 1 or self._can_afford(budget))
@@ -190,6 +195,13 @@ class Investigation:
             self._take_census(loop, site, frame, pressure, risen)
             self._census_seconds += _cpu_seconds() - started
 
+    def _hooks_keep_coming(self) -> bool:
+        """A hook takes too little memory for the counters to show. True ever more rarely."""
+        if internals.hooks_registered() - self._hooks_at_census < self._hooks_worth_a_census:
+            return False
+        self._hooks_worth_a_census *= _HOOKS_BACK_OFF
+        return True
+
     def _take_census(
         self, loop: LoopSchedule, site: Site, frame: FrameType, pressure: int, risen: bool
     ) -> None:
@@ -198,6 +210,7 @@ class Investigation:
         is_large = (self.sampler.latest.resident or 0) > _LARGE_PROCESS
         order.seconds = _WALK_SECONDS_IF_LARGE if is_large else _WALK_SECONDS
         order.rise = loop.rise(pressure) if risen or loop.is_puzzling else 0
+        self._hooks_at_census = internals.hooks_registered()
         result = self.runner.run(order, Survey.compare)
         if result is None:
             loop.note_census(pressure, risen=risen, new=False, open_question=False)
@@ -213,7 +226,8 @@ class Investigation:
         outgrown = not new and result.cut_short and bool(gains)
         # Walking suspects that outgrew the census again would say nothing new.
         loop.expect(_explained(result.findings, loop.rise(pressure), whole=outgrown))
-        open_question = (unconfirmed or look_again) and not outgrown
+        unsettled = look_again or (risen and result.has_new_graphs)
+        open_question = (unconfirmed or unsettled) and not outgrown
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)
         loop.is_puzzling = look_again
         for each in self._loops.values():

@@ -74,6 +74,8 @@ class Result:
     library_paths: list[Path]
     unexplained: bool
     look_again: bool
+    has_new_graphs: bool
+    """Whether they are carried along takes another census to tell."""
     deep: bool
     cut_short: bool
     skipped_old_objects: bool
@@ -141,6 +143,7 @@ class Survey:
             self._new_paths,
             unexplained and not self._now.stay_deep,
             look_again or bool(self._new_paths),
+            not self._now.tops.keys() <= self.before.tops.keys(),
             deep,
             cut_short,
             self._skipped_old_objects,
