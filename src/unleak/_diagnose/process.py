@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import statistics
 from collections.abc import Callable
@@ -81,12 +80,6 @@ class Watched:
     def series(self, read: Callable[[Sample], int | None]) -> list[tuple[int, int]]:
         values = ((sample.step, read(sample)) for sample in self.samples)
         return [(step, value) for step, value in values if value is not None]
-
-    def steps_between_samples(self, step: int) -> int:
-        """At about that step."""
-        index = bisect.bisect_left(self.samples, step, key=lambda sample: sample.step)
-        around = self.samples[max(min(index, len(self.samples) - 1) - 2, 0) : index + 1]
-        return max((b.step - a.step for a, b in itertools.pairwise(around)), default=1)
 
     def seconds_since(self, step: int) -> float:
         later = [sample.time for sample in self.samples if sample.step >= step]

@@ -69,6 +69,8 @@ class _Tally:
     last_size: int
     longest_pause: int = 0
     turn_when_read: int = 0
+    sure_gains: int = 0
+    """Those read right after the step that made them."""
 
 
 class Gauge:
@@ -146,9 +148,10 @@ class Gauge:
             tally = self._tallies.setdefault(each, _Tally(0, each.turns, size, each.turns, size))
             tally.longest_pause = max(tally.longest_pause, each.turns - tally.last_turn)
             tally.gains, tally.last_turn, tally.last_size = tally.gains + 1, each.turns, size
+            tally.sure_gains += elapsed <= 1
 
     def _summarize(self) -> None:
-        site, tally = max(self._tallies.items(), key=lambda pair: pair[1].gains)
+        site, tally = max(self._tallies.items(), key=lambda p: (p[1].sure_gains, p[1].gains))
         trend = self.trend
         trend.site, trend.longest_pause = site.id, tally.longest_pause
         trend.turns_growing = tally.last_turn - tally.first_turn

@@ -153,11 +153,18 @@ class Case:
     @cached_property
     def turns_between_gains(self) -> float:
         """From before the readings became too rare to tell one gain from the next."""
-        for trend in reversed(self.trends):
-            turns = trend.turns_growing / (trend.gains - 1) if trend.gains > 2 else 0
-            if turns and self.watched.steps_between_samples(trend.step) <= max(turns / 2, 1):
-                return turns
-        return 1.0
+        steps = [sample.step for sample in self.watched.samples]
+        gaps = [(later, later - earlier) for earlier, later in itertools.pairwise(steps)]
+        found = 1.0
+        for trend in (each for each in self.trends if each.gains > 2):
+            turns = trend.turns_growing / (trend.gains - 1)
+            widest = max(
+                (gap for at, gap in gaps if trend.since_step < at <= trend.step), default=1
+            )
+            if widest > max(turns / 2, 1):
+                break
+            found = turns
+        return found
 
     @cached_property
     def per_unit(self) -> Rate:

@@ -67,7 +67,8 @@ def _trimmed_at(node: ast.AST, name: str) -> ast.expr | None:
             for each in node.targets
             if isinstance(each, ast.Subscript) and last_name(each) == name
         )
-        return next((getattr(each, "upper", None) or _UNKNOWN for each in slices), None)
+        ends = (getattr(each, "upper", None) or getattr(each, "lower", None) for each in slices)
+        return next((end or _UNKNOWN for end in ends), None)
     if isinstance(node, ast.Assign) and name in assigned_names(node):
         value = node.value
         while isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute):
