@@ -48,7 +48,7 @@ def test_bad_input_is_one_line_and_nothing_runs(tmp_path, words, message):
     assert done.stderr.startswith("unleak: ")
     assert message in done.stderr
     assert done.stderr.count("\n") == 1
-    assert not list(tmp_path.glob(".unleak/*/"))
+    assert not [each for each in tmp_path.glob(".unleak/*") if each.is_dir()]
 
 
 def test_a_script_without_torch_gets_one_line(tmp_path):

@@ -8,6 +8,7 @@ import ast
 import itertools
 import os
 import re
+import sys
 import textwrap
 from pathlib import Path
 
@@ -194,8 +195,10 @@ def interrupts_that_are_lost(stage):
     for entry, function in first_calls.items():
         plain, ran, _ = stage.fail(entry, function, "KeyboardInterrupt")
         where = "in the probe" if entry == "arming.arm" else "in the program"
-        _, _, second_try = ran.stdout.partition(f"interrupted {where}\n")
-        if (ran.status, second_try) != (7, plain.stdout) or "unleak" in ran.stderr:
+        if sys.version_info < (3, 11) and function == "frames.drop_snapshot":
+            where = "in the (?:probe|program)"  # A profile hook also fires in the probe's frames.
+        second_try = re.split(f"interrupted {where}\n", ran.stdout, maxsplit=1)[1:]
+        if (ran.status, second_try) != (7, [plain.stdout]) or "unleak" in ran.stderr:
             yield f"KeyboardInterrupt in {function} under {entry}: {ran}"
 
 

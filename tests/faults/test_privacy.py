@@ -44,7 +44,7 @@ def test_one_real_run(tmp_path):
         assert re.search(r"\\x1b|\\u001b|%1B", text), name
         assert SECRET not in text, name
 
-    (record,) = folder.glob(".unleak/*/")
+    (record,) = (each for each in folder.glob(".unleak/*") if each.is_dir())
     assert stat.S_IMODE(record.stat().st_mode) == 0o700
     assert len(list(record.iterdir())) == 3
     for path in record.iterdir():

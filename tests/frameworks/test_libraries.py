@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib.metadata import version
 
 import pytest
 from support import line_of, unleak, watch, write
@@ -98,6 +99,8 @@ def test_the_trainer_and_generate(tmp_path):
 
 @pytest.mark.parametrize("behaviour", ["healthy", "leak"])
 def test_sharded_ranks_under_torchrun(behaviour, tmp_path):
+    if version("torch").startswith("2.6."):
+        pytest.skip("this torch cannot run FSDP2 on the CPU")
     write(tmp_path, SHARDED)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     launch += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2", "train.py", behaviour]

@@ -25,7 +25,8 @@ def saved_tensor_reader() -> Callable[[Any], Any] | None:
     plain: Any = sample.sin().grad_fn
     hooked: Any = sample.sin().grad_fn
     hooked._raw_saved_self.register_hooks(lambda _: packed, lambda _: sample)
-    first, second = (_field(id(each._raw_saved_self), _WRAPPED_OBJECT) for each in (plain, hooked))
+    wrappers = [each._raw_saved_self for each in (plain, hooked)]  # Kept while they are read.
+    first, second = (_field(id(each), _WRAPPED_OBJECT) for each in wrappers)
     if _field(first, _TENSOR) != sample._cdata or _field(first, _HOOKS):
         return None
     hooks = _field(second, _HOOKS)

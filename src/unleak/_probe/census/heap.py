@@ -21,7 +21,8 @@ _YOUNG_OBJECTS = 40_000
 _LONGEST_CYCLE_SEARCH = 400
 _MOST_GROWN = 6
 _MOST_LENGTHS = 150_000
-_LEVELS_UP = 8
+# Before Python 3.11, each object on the way has a dictionary between it and its attributes.
+_LEVELS_UP = 12
 _WIDEST_LEVEL = 24
 _WEIGHED_OBJECTS = 300
 
