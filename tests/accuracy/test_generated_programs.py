@@ -24,10 +24,9 @@ def server():
 def first_seed(fault):
     """Whether a small, late fault is noticed depends on the machine's load, so none is drawn."""
     wanted = {"fault": fault, "length": "short", "faults": "1"}
-    for program in map(generate, itertools.count()):
-        is_early = program.traits.get("onset") not in ("late", "periodic")
-        if is_early and wanted.items() <= program.traits.items():
-            return program.seed
+    programs = map(generate, itertools.count())
+    early = (each for each in programs if each.traits.get("onset") not in ("late", "periodic"))
+    return next(each.seed for each in early if wanted.items() <= each.traits.items())
 
 
 @pytest.mark.parametrize("fault", FAULTS)

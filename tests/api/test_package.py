@@ -1,5 +1,6 @@
 """The public names, what they cost, and the page that describes them."""
 
+import gc
 import runpy
 
 from api_pages import assert_shows, blocks
@@ -33,6 +34,7 @@ def test_the_docs_page_runs_and_prints_what_it_shows(tmp_path, monkeypatch, caps
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(blocks("python-api.md", "python")))
+    gc.collect()  # What earlier tests left would be listed among the holders.
     runpy.run_path(str(script), run_name="__main__")
     assert_shows("python-api.md", capsys.readouterr().out)
     (events,) = tmp_path.glob("runs/example/events.*")

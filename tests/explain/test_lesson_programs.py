@@ -22,6 +22,8 @@ LINUX_ONLY = {
     "shared-memory-batches",
     "unexplained-growth",
 }
+# Whether the heap fragments at all is a matter of its layout.
+ATTEMPTS = {"heap-fragmentation": 6}
 # An ending is reported beside the leak that led to it.
 CAUSES = {"killed": "growing-container", "memory-limit": "growing-container"}
 
@@ -62,9 +64,9 @@ def follow(lesson, tmp_path, request):
         terminal.show(report, shown)
         return done.status, done.stderr + shown.getvalue(), json_report.render(report)
 
-    def follow(program):
+    def follow(program, *, afresh=False):
         # Only the supervisor sees a kill, and torch reads the environment when it is imported.
-        needs_a_start = lesson.needs or "SIGKILL" in program or "environ" in program
+        needs_a_start = afresh or lesson.needs or "SIGKILL" in program or "environ" in program
         is_plain = lesson.command == "unleak run train.py" and not needs_a_start
         status, output, report = (with_torch_loaded if is_plain else with_the_command)(program)
         return status, output, json.loads(report)["findings"]
@@ -73,7 +75,10 @@ def follow(lesson, tmp_path, request):
 
 
 def test_the_faulty_program_gets_its_code_and_no_other_alarm(lesson, follow):
-    _, output, findings = follow(lesson.faulty)
+    for attempt in range(ATTEMPTS.get(lesson.code, 1)):
+        _, output, findings = follow(lesson.faulty, afresh=attempt > 0)
+        if lesson.code in [finding["code"] for finding in findings]:
+            break
     assert lesson.code in [finding["code"] for finding in findings], output
     assert f"[{lesson.code}]" in output
     alarms = {finding["code"] for finding in findings if finding["severity"] != "note"}

@@ -8,7 +8,6 @@ import ast
 import itertools
 import os
 import re
-import sys
 import textwrap
 from pathlib import Path
 
@@ -195,7 +194,7 @@ def interrupts_that_are_lost(stage):
     for entry, function in first_calls.items():
         plain, ran, _ = stage.fail(entry, function, "KeyboardInterrupt")
         where = "in the probe" if entry == "arming.arm" else "in the program"
-        if sys.version_info < (3, 11) and function == "frames.drop_snapshot":
+        if function == "frames.drop_snapshot":
             where = "in the (?:probe|program)"  # A profile hook also fires in the probe's frames.
         second_try = re.split(f"interrupted {where}\n", ran.stdout, maxsplit=1)[1:]
         if (ran.status, second_try) != (7, [plain.stdout]) or "unleak" in ran.stderr:

@@ -85,7 +85,8 @@ def test_a_run_that_other_threads_finished_unseen_is_inconclusive(undisturbed):
 
 def test_a_fork_while_another_thread_is_inside_the_probe(undisturbed):
     before = """
-        import gc, threading
+        import gc, threading, warnings
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")
         asked, answered = threading.Event(), threading.Event()
         os.register_at_fork(after_in_child=lambda: os.write(1, b"its hook ran\\n"))
         def fork():
