@@ -80,6 +80,32 @@ def test_an_edit_that_crashes_gives_way_to_the_next(tmp_path):
     ]
 
 
+def rounded_by_no_grad(text, trial):
+    for finding in trial.report.findings:
+        place = finding.fix.remedies[0].changes[0].place
+        finding.fix.remedies.insert(0, Remedy([Change("no-grad", place)]))
+    if "no_grad" in text:
+        trial.report.findings, trial.report.verdict = [], "no-leak"
+    return replace(trial, output=["loss 0.5000001" if "no_grad" in text else "loss 0.5000000"])
+
+
+def test_an_edit_that_keeps_every_digit_is_preferred(tmp_path):
+    outcome = search(tmp_path, rounded_by_no_grad, "import torch\nfirst.append(y)\n")
+    assert (outcome.proven, outcome.runs, outcome.rejected) == (True, 3, [])
+    assert text_of(outcome) == "import torch\nfirst.append(y.detach())\n"
+
+
+def test_rounding_is_accepted_and_stated_once_the_exact_edit_has_failed(tmp_path):
+    def behave(text, trial):
+        cuts = "detach" in text
+        return replace(rounded_by_no_grad(text, trial), passes=passes(tensors=2 - cuts))
+
+    outcome = search(tmp_path, behave, "import torch\nfirst.append(y)\n")
+    assert outcome.proven
+    assert "no_grad" in text_of(outcome)
+    assert outcome.accepted[0].results.text.endswith("the same but for rounding")
+
+
 def test_an_edit_that_cuts_a_gradient_is_never_proven(tmp_path):
     def behave(text, trial):
         return replace(trial, passes=passes(norm=0.99)) if "append(y.detach()" in text else trial

@@ -35,6 +35,8 @@ class Comparison:
     """There were numbers to compare, and all of them are equal."""
     diverges: bool = False
     """Later steps differ, as the edit's leeway allows."""
+    rounds_output: bool = False
+    """A printed number differs in its last digits, as the edit's leeway allows."""
 
 
 def compare_passes(

@@ -62,7 +62,8 @@ def compare_output(
         return Comparison(True, "nothing was printed to compare")
     if varying:
         return Comparison(True, "the printed output differs only where two unedited runs do")
-    return Comparison(True, f"the printed output is the same{' but for rounding' * rounded}")
+    text = f"the printed output is the same{' but for rounding' * rounded}"
+    return Comparison(True, text, rounds_output=rounded)
 
 
 def _results(lines: Sequence[str]) -> list[str]:

@@ -118,4 +118,7 @@ def same_results(before: Trial, after: Trial, again: Trial | None, leeway: Leewa
         whole=whole,
         repeatable=passes.identical,
     )
-    return replace(passes, text=f"{passes.text}; {printed.text}") if printed.same else printed
+    if not printed.same:
+        return printed
+    text = f"{passes.text}; {printed.text}"
+    return replace(passes, text=text, rounds_output=printed.rounds_output)

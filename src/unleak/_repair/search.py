@@ -62,6 +62,7 @@ class Search:
         self._files: dict[str, SourceFile | None] = {}
         self._tried: set[tuple[str, ...]] = set()
         self._cutting: set[tuple[str, ...]] = set()
+        self._rounding: set[tuple[str, ...]] = set()
         self._together = True
         self._written = first.written
         self._take_as_reference(first)
@@ -103,7 +104,8 @@ class Search:
         return group[: None if self._together else 1]
 
     def _next_option(self, finding: Finding) -> Option | None:
-        for option in self._bench.options(finding):
+        options = self._bench.options(finding)
+        for option in sorted(options, key=lambda each: each.purpose in self._rounding):
             if option.purpose in self._cutting and not option.may_cut_less:
                 continue
             if not (key := self._key(option)) or key in self._tried:
@@ -142,12 +144,21 @@ class Search:
             self._reject(left, "the fault is still there")
         elif reason := harm(before, after, [option.finding for option in group]):
             self._blame(group, reason)
-        elif (results := self._compare(group, after)).same:
+        elif not (results := self._compare(group, after)).same:
+            self._blame(group, results.text, cuts=results.trains_otherwise)
+        elif results.rounds_output and (inexact := list(filter(self._has_exact_rival, group))):
+            self._rounding.update(option.purpose for option in inexact)
+        else:
             self._outcome.texts = texts
             self._outcome.accepted.append(Accepted(group, results))
             self._take_as_reference(after)
-        else:
-            self._blame(group, results.text, cuts=results.trains_otherwise)
+
+    def _has_exact_rival(self, option: Option) -> bool:
+        """Whether an edit that keeps every digit should have its turn before this one."""
+        if leeway_of(option.remedy) != "rounding" or option.purpose in self._rounding:
+            return False
+        rivals = (o for o in self._bench.options(option.finding) if leeway_of(o.remedy) == "none")
+        return any(key and key not in self._tried for key in map(self._key, rivals))
 
     def _compare(self, group: list[Option], after: Trial) -> Comparison:
         """Measures the noise only if that could change the answer."""
