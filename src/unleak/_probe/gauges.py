@@ -96,11 +96,10 @@ class Gauge:
 
     @property
     def is_at_rest(self) -> bool:
-        """It has not grown for longer than it ever paused."""
         trend = self.trend
         if not self._tallies:
             return self.can_be_read and trend.step - trend.since_step > _STEPS_TO_REST
-        return self.can_be_read and trend.idle_turns > 2 * trend.longest_pause + 1
+        return self.can_be_read and trend.has_stopped
 
     def read(self, step: int, site: Site | None, frame: FrameType | None, ledger: Ledger) -> None:
         thing = resolve(self.path, frame)

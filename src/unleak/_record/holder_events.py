@@ -146,6 +146,11 @@ class Trend:
     added_bytes: int = 0
     """The storage that a container's new entries have brought since `since_step`, from samples."""
 
+    @property
+    def has_stopped(self) -> bool:
+        """It has not grown for much longer than it ever paused."""
+        return self.idle_turns > 2 * self.longest_pause + 1
+
 
 @dataclass
 class Cleared:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -154,13 +154,13 @@ class Case:
     def turns_between_gains(self) -> float:
         """From before the readings became too rare to tell one gain from the next."""
         steps = [sample.step for sample in self.watched.samples]
-        gaps = [(later, later - earlier) for earlier, later in itertools.pairwise(steps)]
-        found = 1.0
+        gaps = deque((later, later - earlier) for earlier, later in itertools.pairwise(steps))
+        found, widest = 1.0, 1
         for trend in (each for each in self.trends if each.gains > 2):
+            while gaps and gaps[0][0] <= trend.step:
+                step, gap = gaps.popleft()
+                widest = max(widest, gap if step > trend.since_step else 1)
             turns = trend.turns_growing / (trend.gains - 1)
-            widest = max(
-                (gap for at, gap in gaps if trend.since_step < at <= trend.step), default=1
-            )
             if widest > max(turns / 2, 1):
                 break
             found = turns

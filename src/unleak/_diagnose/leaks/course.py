@@ -63,7 +63,7 @@ def _course_by_size(case: Case) -> Course:
         return (
             Course.RISING if _was_found_at_the_end(case, trend) else _in_a_short_loop(case, trend)
         )
-    if trend.idle_turns > 2 * trend.longest_pause + 1 or _has_slowed(case, trend):
+    if trend.has_stopped or _has_slowed(case, trend):
         return Course.LEVELLED
     return Course.RISING if _fills_the_run(case, trend) else Course.ONE_PHASE
 
@@ -108,7 +108,7 @@ def _after_drops(case: Case, trend: Trend) -> Course:
     steps = case.watched.steps
     last_tooth = trend.last_gain_step - trend.last_drop_step
     is_longest = last_tooth > 0.6 * steps and trend.size > 4 * trend.highest_drop
-    if is_longest and trend.idle_turns <= 2 * trend.longest_pause + 1:
+    if is_longest and not trend.has_stopped:
         return Course.RISING
     first_tooth = trend.last_drop_step - case.first_step
     if trend.drops == 1 and last_tooth <= 0 and trend.idle_turns <= 1 and first_tooth > 0.6 * steps:
