@@ -3,6 +3,6 @@
     python -m benchmarks.accuracy --seeds 0:20
 
 `generate.py` combines a model, a loop, a fault, a holder, distractors and a layout into a faulty
-program and its healthy twin. `server.py` runs them, `confirm.py` checks the planted answer without
-unleak, and `score.py` compares unleak's answer with it.
+program and its healthy twin. `confirm.py` checks the planted answer without unleak, and
+`score.py` compares unleak's answer with it.
 """

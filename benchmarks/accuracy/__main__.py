@@ -9,9 +9,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ..fork_server import ForkServer
 from .generate import seeds
 from .score import score
-from .server import Server
 
 
 def main():
@@ -30,7 +30,7 @@ def main():
 
 def score_all(pending, keep):
     results = []
-    with Server() as server:
+    with ForkServer() as server:
         for seed in pending:
             with tempfile.TemporaryDirectory() as folder:
                 results.append(result := score(server, seed, folder))

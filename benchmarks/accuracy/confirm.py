@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from .server import Ran
+from ..fork_server import Ran
 
 # Twins log numbers and scalars, which is healthy.
 HEALTHY_BYTES = 2048

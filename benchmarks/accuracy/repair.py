@@ -16,9 +16,9 @@ from unleak._repair import summary
 from unleak._repair.search import Search
 from unleak._repair.trial import Launched, Runner
 
+from ..fork_server import ForkServer
 from .confirm import doubt, measure
 from .generate import generate, seeds
-from .server import Server
 
 WRONG = ("changed result", "still grows")
 
@@ -63,10 +63,10 @@ def _search(server, program, folder):
     """What `unleak fix --yes train.py` does, but each run is a fork of the server."""
 
     def launch(record, env, stdin, stdout, stderr):
-        ran, report = server.watched(folder, trial=record.parent)
+        ran = server.watched(folder, trial=record.parent)
         stdout.write(ran.stdout.encode())
         stderr.write(ran.stderr.encode())
-        return Launched(report, ran.status, None)
+        return Launched(ran.report, ran.status, None)
 
     program.write(folder)
     home = Path.cwd()
@@ -114,7 +114,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="show every diff")
     options = parser.parse_args()
     results = []
-    with Server() as server:
+    with ForkServer() as server:
         for seed in (seed for span in options.seeds for seed in span):
             with tempfile.TemporaryDirectory() as folder:
                 results.append(result := repair(server, seed, folder))

@@ -27,10 +27,10 @@ def score(server, seed, folder):
         return result
     for name, program in pair.items():
         program.write(Path(folder, name))
-        ran, report = server.watched(Path(folder, name))
+        ran = server.watched(Path(folder, name))
         if (ran.status, ran.stdout) != (0, plain[name].ran.stdout) or "unleak" in ran.stderr:
             result.problems["disturbed"] = f"{name}: {ran.stderr[-200:] or 'its output differs'}"
-        result.problems |= judge(program, report)
+        result.problems |= judge(program, ran.report)
     return result
 
 

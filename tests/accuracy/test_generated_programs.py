@@ -10,14 +10,14 @@ from benchmarks.accuracy.faults import KINDS
 from benchmarks.accuracy.generate import generate
 from benchmarks.accuracy.repair import repair
 from benchmarks.accuracy.score import judge, score
-from benchmarks.accuracy.server import Server
+from benchmarks.fork_server import ForkServer
 
 FAULTS = [kind.__name__.replace("_", " ") for kind in KINDS]
 
 
 @pytest.fixture(scope="module")
 def server():
-    with Server() as started:
+    with ForkServer() as started:
         yield started
 
 

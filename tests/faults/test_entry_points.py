@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 from fault_injector import copy_with_injector, functions_in, modules_of_probe
 from support import survivors
-from warm import report_of
 
 import unleak
+from benchmarks.fork_server import report_of
 from unleak._record.control import SETTINGS_VARIABLE, Settings
 
 PACKAGE = Path(unleak.__file__).parent
