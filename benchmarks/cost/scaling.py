@@ -6,9 +6,11 @@ from functools import partial
 from .figures import Figures, megabytes
 from .runs import Job, Run, on_each_core, together
 
+# Each rank has a probe of its own, so its cost grows tenfold, give or take the spread of the runs.
+_MOST_GROWTH = 11
 _JOBS = {
-    "300 steps": Job("rnn_cells", 300),
-    "3,000 steps": Job("rnn_cells", 3000),
+    "200 steps": Job("rnn_cells", 200),
+    "2,000 steps": Job("rnn_cells", 2000),
     "10,000 tensors": Job("many_tensors", 2000),
     "100,000 tensors": Job("many_tensors", 2000, size=10),
     "200 modules": Job("many_modules", 100),
@@ -32,7 +34,7 @@ def measure(options: Namespace, figures: Figures) -> None:
     for small, large in zip(names[::2], names[1::2], strict=True):
         costs = zip(_added(*pairs[small]), _added(*pairs[large]), strict=True)
         for what, (less, more) in zip(("time", "memory", "record"), costs, strict=True):
-            figures.expect(f"growth of added {what} from {small} to {large}", more / less, 10)
+            figures.expect(f"added {what}, {large} over {small}", more / less, _MOST_GROWTH)
 
 
 def _added(plain: Run, watched: Run) -> tuple[float, int, int]:

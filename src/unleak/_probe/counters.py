@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any
 
+from .._record.events import BLOCK_BYTES
+
 if sys.platform != "win32":
     import resource
 
@@ -79,6 +81,12 @@ def heap() -> tuple[int, int] | None:
         return None
     info = _mallinfo()
     return info.in_use + info.mapped, info.free
+
+
+def in_use() -> int | None:
+    """What malloc and Python's own allocator have handed out."""
+    sizes = heap()
+    return sizes[0] + sys.getallocatedblocks() * BLOCK_BYTES if sizes else None
 
 
 def resident() -> int | None:

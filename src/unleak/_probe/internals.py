@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from . import old_torch, threads
-from .frames import MISSING, OWN_FOLDER, local_value, outward
+from .frames import MISSING, local_value, outward
 
 _IS_OLD_TORCH = torch.__version__ < "2.13.0a0"
 _NEEDED = (
@@ -270,16 +270,18 @@ def losses_of_backward(frame: FrameType) -> list[Any]:
     return [each for each in losses if isinstance(each, torch.Tensor)]
 
 
-def size_of_forward_input() -> int:
-    """The elements of the first tensor given to the module whose call is being tapped."""
+def size_of_forward_input(caller: FrameType) -> int:
+    """The elements of the first tensor that `caller` gives to the module being tapped."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(OWN_FOLDER):
+    while frame is not None and frame.f_back is not caller:
         frame = frame.f_back
     if frame is None or frame.f_code is not WRAPPED_CALL_CODE:
         return 0
-    values = local_value(frame, "args") or local_value(frame, "kwargs").values()
-    with no_overrides():
-        return next((each.numel() for each in values if type(each) is torch.Tensor), 0)
+    for value in local_value(frame, "args") or local_value(frame, "kwargs").values():
+        if type(value) is torch.Tensor:
+            with no_overrides():
+                return value.numel()
+    return 0
 
 
 def compiled_function(frame: FrameType, tap: str = "try_get") -> Any:

@@ -10,6 +10,7 @@ from types import FrameType
 from .._record.events import NODE_BYTES, Blind
 from .._record.holder_events import Census
 from . import internals
+from .budget import Budget, RunTime
 from .census import roots
 from .census.runner import CensusRunner
 from .census.survey import Finding, Order, Result, Survey
@@ -20,11 +21,10 @@ from .suspects import Suspects
 from .trace import mode
 from .trace.tracer import Tracer
 
-# What looking closely may cost: seconds to begin with, and then a share of the run.
-_ROUTINE_BUDGET = (0.0, 0.004)
-_STARTING_BUDGET = (1.5, 0.01)
-_SUSPICION_BUDGET = (12.0, 0.03)
-_REMEASURING_BUDGET = (1.0, 0.02)
+_ROUTINE_BUDGET = Budget(0.0, 0.004)
+_STARTING_BUDGET = Budget(1.5, 0.01)
+_SUSPICION_BUDGET = Budget(12.0, 0.03)
+_REMEASURING_BUDGET = Budget(1.0, 0.02)
 # A census's walk. With the fork, the comparison and the start of a trace, which all take longer in
 # a large process, a pause stays under a second.
 _WALK_SECONDS, _WALK_SECONDS_IF_LARGE = 0.7, 0.45
@@ -75,7 +75,7 @@ class Investigation:
         self._censuses = self._hooks_at_census = 0
         self._hooks_worth_a_census = _FEWEST_HOOKS
         self._census_seconds = 0.0
-        self._started = time.monotonic()
+        self._run = RunTime()
         self._traced_levels: tuple[int, int] | None = None
 
     def is_at_rest(self) -> bool:
@@ -102,29 +102,30 @@ class Investigation:
             self.tracer.open(self._clock.step, 1, at_step_start=False)
 
     def on_step(self, site: Site, frame: FrameType) -> None:
-        step, started = self._clock.step, time.thread_time()
         loop = self._loops.get(site) or self._add_loop(site)
         loop.turns = site.steps_ended
-        was_tracing = self.tracer.window is not None
-        if was_tracing or self.suspects.lines.watches or self.sampler.is_due(step):
-            self.suspects.read_gauges(step, site, frame)
-            self.tracer.on_step(step)
-            pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
-            loop.note(pressure)
-            if was_tracing:
-                loop.discard_readings()
-                if self.tracer.window is None:
-                    loop.forgive(_TRACING_RISE)
-                earlier = self._traced_levels[1] if self._traced_levels else 0
-                self._traced_levels = (self._high_water(), max(pressure, earlier))
-            if self.sampler.write_if_due(step):
-                self.suspects.write_trends()
-            self.sampler.charge(0 if was_tracing else time.thread_time() - started)
-            self._consider_census(loop, site, frame, pressure)
-            self._consider_peak(pressure)
-            self.suspects.watch_lines(step, frame)
-            if self.suspects.wants_trace and not self.sampler.in_worker:
-                self.tracer.open(step, 3, at_step_start=True)
+        step, was_tracing = self._clock.step, self.tracer.window is not None
+        if not (was_tracing or self.suspects.lines.watches or self.sampler.is_due(step)):
+            return
+        started = time.thread_time()
+        self.suspects.read_gauges(step, site, frame)
+        self.tracer.on_step(step)
+        pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
+        loop.note(pressure)
+        if was_tracing:
+            loop.discard_readings()
+            if self.tracer.window is None:
+                loop.forgive(_TRACING_RISE)
+            earlier = self._traced_levels[1] if self._traced_levels else 0
+            self._traced_levels = (self._high_water(), max(pressure, earlier))
+        if self.sampler.write_if_due(step):
+            self.suspects.write_trends()
+        self.sampler.charge(0 if was_tracing else time.thread_time() - started)
+        self._consider_census(loop, site, frame, pressure)
+        self._consider_peak(pressure)
+        self.suspects.watch_lines(step, frame)
+        if self.suspects.wants_trace and not self.sampler.in_worker:
+            self.tracer.open(step, 3, at_step_start=True)
 
     def order(self, frame: FrameType | None, finished: list[FrameType]) -> Order:
         """For a census outside the schedule. It is compared with the latest one."""
@@ -165,10 +166,8 @@ class Investigation:
         self._loops[site] = LoopSchedule()
         return self._loops[site]
 
-    def _can_afford(self, budget: tuple[float, float]) -> bool:
-        seconds, share = budget
-        spent = self._census_seconds + self.tracer.seconds
-        return spent <= seconds + share * (time.monotonic() - self._started)
+    def _can_afford(self, budget: Budget) -> bool:
+        return self._run.affords(self._census_seconds + self.tracer.seconds, budget)
 
     def _consider_census(
         self, loop: LoopSchedule, site: Site, frame: FrameType, pressure: int

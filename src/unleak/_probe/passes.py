@@ -27,6 +27,8 @@ class Passes:
 
     def settle(self, site: Site | None = None, module: object = None) -> None:
         """Count the calls that went by. A call at an inner `site` leaves other modules' be."""
+        if not self._granted:
+            return
         only_its_own = site is not None and site.inner and not self._alike
         for module_id in (id(module),) if only_its_own else tuple(self._granted):
             if counted := self._granted.pop(module_id, None):

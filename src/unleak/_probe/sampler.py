@@ -8,15 +8,16 @@ from collections.abc import Callable
 
 from .._record.events import BLOCK_BYTES, Device, Sample
 from . import counters, devices, internals
+from .budget import Budget, RunTime
 
 # Every one of the first steps is read and written. Later a row covers a share of the run so far.
 _DENSE_STEPS = 128
 _STEPS_OF_A_NEW_LOOP = 24
 _ROWS_TO_DOUBLE = 32
-# Reading malloc's totals takes milliseconds on an untidy heap. Past this budget, of seconds and
-# then a share of the run, the rows are fewer.
-_FREE_SECONDS = 0.1
-_TIME_SHARE = 1 / 600
+# Reading malloc's totals takes milliseconds on an untidy heap. Past this, the rows are fewer.
+_BUDGET = Budget(0.1, 1 / 600)
+_LONGEST_GAP_SECONDS = 5.0
+_SHORT_LIFE_SECONDS = 2.0
 _ROWS_TO_DOUBLE_IF_COSTLY = 12
 _CALM_RISE = 256 << 10
 # After a slow reading, a rest of up to so many times its length.
@@ -26,8 +27,7 @@ _LONGEST_REST = 100
 class Sampler:
     def __init__(self, write: Callable[[object], None]) -> None:
         self.in_worker = False
-        self.is_sparing = False
-        """Not even the first steps are all read."""
+        self._is_sparing = False
         self.latest = Sample(0, time.time())
         self.capacities: dict[str, int | None] = {}
         self._write = write
@@ -35,11 +35,17 @@ class Sampler:
         self._rows = self._next_row = self._close_until = self._high = self._private = 0
         self._next_reading = 0.0
         self._next_slow_reading, self._rest = 0.0, 2.0
-        self._started = time.perf_counter()
+        self._run = RunTime()
         self._seconds = self._high_point_seconds = 0.0
 
     def is_due(self, step: int) -> bool:
-        return step >= self._next_row or time.perf_counter() >= self._next_reading
+        is_row_due = step >= self._next_row and self._rows > 0
+        return is_row_due or time.perf_counter() >= self._next_reading
+
+    def spare(self) -> None:
+        """For one of many alike workers: read it rarely, and not at all if it is soon gone."""
+        self._is_sparing = True
+        self._next_reading = time.perf_counter() + _SHORT_LIFE_SECONDS
 
     def stay_close(self, step: int) -> None:
         """A loop that is new at this step may be over before the next reading."""
@@ -50,11 +56,12 @@ class Sampler:
         """Space the readings by the CPU time that this one has cost."""
         seconds, self._high_point_seconds = seconds + self._high_point_seconds, 0.0
         self._seconds += seconds
-        self._next_reading = time.perf_counter() + min(seconds / _TIME_SHARE, 5.0)
+        gap = self._run.on_the_wall(seconds / _BUDGET.share)
+        self._next_reading = time.perf_counter() + min(gap, _LONGEST_GAP_SECONDS)
 
     def note_high_point(self, step: int) -> None:
         """Before backward, when the step's activations are all there."""
-        if self.is_due(step + 1) and self._high_point_seconds < _FREE_SECONDS / 100:
+        if self.is_due(step + 1) and self._high_point_seconds < _BUDGET.seconds / 100:
             started = time.thread_time()
             if heap := counters.heap():
                 self._high = max(self._high, heap[0])
@@ -96,18 +103,18 @@ class Sampler:
             # Counting a worker's own pages takes milliseconds, so it is rare while they are calm.
             is_calm = self._private - earlier < _CALM_RISE
             self._rest = min(4 * self._rest, _LONGEST_REST) if is_calm else rest
-            rest = 1 / _TIME_SHARE if self.is_sparing else self._rest
+            rest = 1 / _BUDGET.share if self._is_sparing else self._rest
         self._next_slow_reading = time.perf_counter() + rest * (time.thread_time() - started)
 
     def write_if_due(self, step: int) -> bool:
         if step < self._next_row:
             return False
         self._rows += 1
-        if self.is_sparing:
+        if self._is_sparing:
             self._next_row = 4 * step
         elif step < self._close_until:
             self._next_row = step + 1
-        elif self._seconds > _FREE_SECONDS + _TIME_SHARE * (time.perf_counter() - self._started):
+        elif not self._run.affords(self._seconds, _BUDGET):
             self._next_row = step + max(step // _ROWS_TO_DOUBLE_IF_COSTLY, 1)
         else:
             self._next_row = step + (1 if self._rows < _DENSE_STEPS else step // _ROWS_TO_DOUBLE)

@@ -160,42 +160,44 @@ class Session:
             self.switch_off()
             return
         try:
-            if kind == "inference":
-                mode.detach()
-                return
-            if kind == "compiled":
-                self.investigation.tracer.abandon()
-                mode.detach()
-                self.journal.write(events.Blind(internals.HIDDEN_BY_COMPILE))
-                return
-            if kind == "detach":
-                self.investigation.tracer.flow.note_detach(subject, frame)
-                return
-            if internals.takes_no_step():
-                return
-            site = self.clock.site_at(kind, frame)
-            if site is None:
-                return
-            self._passes.settle(site, subject)
-            ends_step = self.clock.fire(site, subject)
-            is_larger = kind == "forward" and site.sees_larger_input()
-            if self._needs_a_look(site, subject, ends_step=ends_step) or is_larger:
-                self._look_closer(site, frame, subject, ends_step=ends_step, is_larger=is_larger)
-            if self.investigation.is_at_rest():
-                self._passes.offer(site, frame, subject, ends_step=ends_step)
+            if kind in ("inference", "compiled", "detach"):
+                self._tell_tracer(kind, frame, subject)
+            elif site := self.clock.site_at(kind, frame):
+                self._on_call(site, frame, subject)
         except Exception as error:
             self.fail(error)
 
-    def _needs_a_look(self, site: Site, subject: Any, *, ends_step: bool) -> bool:
+    def _tell_tracer(self, kind: str, frame: FrameType, subject: Any) -> None:
+        """For the events that mark no step, and matter only to a trace."""
+        if kind == "detach":
+            self.investigation.tracer.flow.note_detach(subject, frame)
+            return
+        if kind == "compiled":
+            self.investigation.tracer.abandon()
+            self.journal.write(events.Blind(internals.HIDDEN_BY_COMPILE))
+        mode.detach()
+
+    def _on_call(self, site: Site, frame: FrameType, subject: Any) -> None:
+        self._passes.settle(site, subject)
+        ends_step = self.clock.fire(site, subject)
+        is_larger = site.kind == "forward" and site.sees_larger_input(frame)
+        is_at_rest = self.investigation.is_at_rest()
+        if self._is_due(site, subject, ends_step=ends_step) or is_larger or not is_at_rest:
+            if not internals.takes_no_step():
+                self._look_closer(site, frame, subject, ends_step=ends_step, is_larger=is_larger)
+            is_at_rest = self.investigation.is_at_rest()
+        if is_at_rest:
+            self._passes.offer(site, frame, subject, ends_step=ends_step)
+
+    def _is_due(self, site: Site, subject: Any, *, ends_step: bool) -> bool:
         investigation, step = self.investigation, self.clock.step
         if site.kind == "backward":
             investigation.sampler.note_high_point(step)
         elif site.kind == "optimizer" and investigation.tracer.flow.count_step(subject):
             return True
-        if site.id >= self._sites_written or not investigation.is_at_rest():
-            return True
-        return ends_step and (
-            investigation.sampler.is_due(step) or self._must_stop() or bool(self._postponed)
+        return site.id >= self._sites_written or (
+            ends_step
+            and (investigation.sampler.is_due(step) or self._must_stop() or bool(self._postponed))
         )
 
     def _must_stop(self) -> bool:
@@ -231,7 +233,8 @@ class Session:
             if (worker := torch.utils.data.get_worker_info()) is not None:
                 role.worker, self.investigation.sampler.in_worker = worker.id, True
                 # The first workers of a training and of a validation loader stand for the rest.
-                self.investigation.sampler.is_sparing = self._forks >= 2 * worker.num_workers
+                if self._forks >= 2 * worker.num_workers:
+                    self.investigation.sampler.spare()
             self.journal.write(role)
             for what in internals.blind_spots:
                 self.journal.write(events.Blind(what))

@@ -41,9 +41,9 @@ class Site:
         self.known_sites = 0
         self.others: dict[Site, tuple[int, int]] = {}
 
-    def sees_larger_input(self) -> bool:
+    def sees_larger_input(self, caller: FrameType) -> bool:
         """Call from its tap. Whether the module's input is much larger than any before."""
-        size = self.input_size = 0 if self.inner else internals.size_of_forward_input()
+        size = self.input_size = 0 if self.inner else internals.size_of_forward_input(caller)
         if size <= self._largest_input * _MUCH_LARGER:
             return False
         is_first, self._largest_input = not self._largest_input, size
@@ -69,6 +69,7 @@ class Clock:
         self._adding = threading.Lock()
 
     def site_at(self, kind: SiteKind, frame: FrameType) -> Site | None:
+        """None inside backward or a transform, which a known stack rules out at no cost."""
         offsets: list[int] = []
         current: FrameType | None = frame
         while current is not None and len(offsets) < 2 * _DEEPEST_STACK:
@@ -77,7 +78,7 @@ class Clock:
         key = tuple(offsets)
         site = self._by_offsets.get(key)
         # Two threads must not give two sites one number, and neither may wait for the other.
-        if site is None and self._adding.acquire(blocking=False):
+        if site is None and not internals.takes_no_step() and self._adding.acquire(blocking=False):
             try:
                 return self._add(kind, frame, key)
             finally:

@@ -56,6 +56,10 @@ def tabulate(tree: Tree) -> Table:
     return {each.key: _amounts(each) for each in tree.branches if each.key is not None}
 
 
+def partly_walked(tree: Tree) -> set[int]:
+    return {b.key for b in tree.branches if b.key is not None and b.traits & Trait.PARTIAL}
+
+
 def _amounts(it: Branch) -> tuple[int, ...]:
     return it.size, *map(round, (it.entries, it.bytes, it.nodes, it.python, it.shared))
 

@@ -85,6 +85,8 @@ class Result:
 @dataclass
 class Memory:
     amounts: growth.Table = field(default_factory=dict)
+    partial: set[int] = field(default_factory=set)
+    """The keys of the branches that there was no time to walk to their ends."""
     tops: dict[int, Edge] = field(default_factory=dict)
     """Where each tensor's graph ended."""
     addresses: set[int] = field(default_factory=set)
@@ -122,9 +124,10 @@ class Survey:
         look_again = deep and self._look_beyond_variables()
         self.tree.add_up()
         self._now.amounts = growth.tabulate(self.tree)
+        self._now.partial = growth.partly_walked(self.tree)
         grown = growth.find_growth(
             self.tree,
-            self.before.amounts,
+            self._comparable_amounts(),
             self._now.amounts,
             self.carriers,
             self.order.known,
@@ -149,6 +152,11 @@ class Survey:
             self._skipped_old_objects,
             self._largest_objects(),
         )
+
+    def _comparable_amounts(self) -> growth.Table:
+        """What is walked whole only this time would seem to have grown."""
+        finished = self.before.partial - self._now.partial - self.order.known
+        return {key: each for key, each in self.before.amounts.items() if key not in finished}
 
     def _seconds_left(self) -> float:
         return max(self._deadline - time.process_time(), self.order.seconds * _LEAST_SHARE)

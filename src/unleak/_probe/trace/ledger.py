@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import weakref
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,13 +14,14 @@ import torch
 
 from ..._record.events import Frame
 from ..._record.trace_events import Category
-from .. import internals
+from .. import counters, internals
 from ..tensors import all_tensors, is_parameter
 
 _MOST_PARAMETERS = 10_000
 _MOST_OTHERS = 10_000
 _MOST_SURVIVORS = 5_000
-_ENTRY_BYTES = 400
+_ENTRY_BYTES = 320
+_WORTH_WEIGHING = 500
 
 
 @dataclass(eq=False)
@@ -91,6 +94,7 @@ class Ledger:
         self.step = 0
         self.whole_steps: list[int] = []
         """Steps that were traced from start to end."""
+        self._unforeseen_bytes = 0
         self._device_names: dict[torch.device, str] = {}
         # Not a callback in Python, in which a Ctrl-C would be printed and lost.
         self._freed: deque[Entry] = deque()
@@ -107,7 +111,21 @@ class Ledger:
     @property
     def own_bytes(self) -> int:
         """What following these storages takes, roughly."""
-        return len(self.entries) * _ENTRY_BYTES
+        entries = self.entries
+        return len(entries) * _ENTRY_BYTES + sys.getsizeof(entries) + self._unforeseen_bytes
+
+    @contextlib.contextmanager
+    def weighing(self) -> Iterator[None]:
+        """Around a change to many entries, whose true cost would otherwise pass for a leak.
+
+        Part of it never comes back: a storage keeps the Python object that it was given.
+        """
+        count, own, before = len(self.entries), self.own_bytes, counters.in_use()
+        yield
+        changed = abs(len(self.entries) - count)
+        if changed >= _WORTH_WEIGHING and before and (after := counters.in_use()):
+            error, most = after - before - (self.own_bytes - own), changed * _ENTRY_BYTES
+            self._unforeseen_bytes += max(min(error, most), -most)  # Other threads allocate too.
 
     def find(self, tensor: Any) -> Entry | None:
         found = internals.storages(tensor)

@@ -57,7 +57,7 @@ class Tracer:
         self.names.forget()
         self.window = Window(self.ledger, self.names, self.flow, steps)
         self._whole_from = step if at_step_start else step + 1
-        with internals.unobserved():
+        with internals.unobserved(), self.ledger.weighing():
             for parameter in self.ledger.take_stock():
                 if entry := self.ledger.find(parameter):
                     self.flow.mark(parameter, entry)
@@ -103,7 +103,8 @@ class Tracer:
             self._write(event)
         if convolutions := window.convolutions():
             self._write(convolutions)
-        self.ledger.keep_survivors_only()
+        with self.ledger.weighing():
+            self.ledger.keep_survivors_only()
 
     def abandon(self) -> None:
         self.window = None
