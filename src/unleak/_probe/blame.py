@@ -11,9 +11,10 @@ from typing import Any
 from .._record.events import Frame
 from .._record.holder_events import Link
 from . import frames, internals
+from .census.buckets import newest_parts
 from .census.graphs import inputs, top_node
 from .census.heap import cycle_through
-from .census.references import kind_of
+from .census.references import kind_of, length
 from .census.roots import Anchor
 from .containment import contained
 from .frames import MISSING, is_user_file, local_values, outward, user_stack
@@ -72,6 +73,22 @@ class SizeWatch(Watch):
         if earlier is None or not added:
             return 0 if earlier is None else size - earlier
         return added + weigh_added(thing, added).total
+
+
+class BucketWatch(SizeWatch):
+    """Of `epochs[-1].losses` and `epochs[-1].outputs`, the one whose entries weigh more counts."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        super().__init__(gauge)
+        self._lengths: dict[int, int] = {}
+
+    def gain(self, frame: FrameType) -> int:
+        added, parts = super().gain(frame), newest_parts(self._holder.resolve(frame))
+        earlier, self._lengths = self._lengths, {id(part): length(part) for part in parts}
+        if added <= 0:
+            return added
+        gains = ((part, length(part) - earlier.get(id(part), 0)) for part in parts)
+        return added + sum(weigh_added(part, count).total for part, count in gains if count > 0)
 
 
 class ChainWatch(Watch):

@@ -12,6 +12,7 @@ from typing import Any
 from .._record.holder_events import SuspectKind, Trend
 from . import internals
 from .census import payloads
+from .census.buckets import entries_inside
 from .census.graphs import top_node
 from .census.references import first_references, kind_of, length
 from .census.roots import Path, resolve
@@ -30,6 +31,8 @@ def measure(kind: SuspectKind, thing: Any) -> int | None:
     """The size that a census saw growing. None for a kind that has no cheap measure."""
     if kind == "length":
         return length(thing)
+    if kind == "buckets":
+        return entries_inside(thing)
     if kind == "storage":
         return sum(block.bytes for block in payloads.blocks(thing))
     return _nested_entries(thing) if kind == "nested" else None

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
-from .._record.events import NODE_BYTES, Blind
+from .._record.events import Blind
 from .._record.holder_events import Census
 from . import internals
 from .budget import Budget, RunTime
@@ -39,7 +39,6 @@ _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
 _TRACING_RISE = 128 << 10
-_MOST_OVERHEAD = 3
 _NOTABLE_SHARE, _NOTABLE_SHARE_IN_A_LEAK = 0.25, 1.5
 _RESIDENT_NOISE = 16 << 20
 _HEAP_NOISE = 1 << 20
@@ -52,11 +51,10 @@ def _cpu_seconds() -> float:
 
 
 def _explained(findings: list[Finding], rise: int, *, whole: bool) -> dict[int, float]:
-    """Each suspect's part of the counters' rise. Small tensors take more than their bytes."""
-    gains = ((each.key, each.gain) for each in findings)
-    parts = {key: max(g.bytes + g.nodes * NODE_BYTES + g.python_bytes, 1) for key, g in gains}
+    """Each suspect's part of the counters' rise."""
+    parts = {each.key: max(each.least_cost, 1) for each in findings}
     total = sum(parts.values())
-    explained = max(total, rise if whole else min(rise, _MOST_OVERHEAD * total))
+    explained = max(total, rise if whole else min(rise, sum(each.most_cost for each in findings)))
     return {key: explained * part / total for key, part in parts.items()}
 
 
@@ -107,14 +105,14 @@ class Investigation:
         step, was_tracing = self._clock.step, self.tracer.window is not None
         if not (was_tracing or self.suspects.lines.watches or self.sampler.is_due(step)):
             return
-        started = time.thread_time()
+        started, was_settling = time.thread_time(), self.tracer.is_settling
         self.suspects.read_gauges(step, site, frame)
         self.tracer.on_step(step)
         pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
         loop.note(pressure)
         if was_tracing:
             loop.discard_readings()
-            if self.tracer.window is None:
+            if was_settling and not self.tracer.is_settling:
                 loop.forgive(_TRACING_RISE)
             earlier = self._traced_levels[1] if self._traced_levels else 0
             self._traced_levels = (self._high_water(), max(pressure, earlier))
@@ -131,7 +129,7 @@ class Investigation:
         """For a census outside the schedule. It is compared with the latest one."""
         order = Order(roots.gather(frame, finished), self.tracer.ledger, self._clock.step)
         order.memory = self._latest.memory if self._latest else None
-        order.library_paths, order.known = self._library_paths, self.suspects.keys()
+        order.library_paths, order.known = self._library_paths, self.suspects.kinds()
         return order
 
     def look_in(self, paths: list[roots.Path]) -> None:
@@ -140,7 +138,7 @@ class Investigation:
 
     def record_census(self, result: Result, loop: LoopSchedule | None, site: Site | None) -> int:
         self._censuses += 1
-        known = self.suspects.keys()
+        known = self.suspects.kinds()
         loop = loop or self._latest
         census = Census(
             self._censuses, self._clock.step, site.id if site else None, self._clock.turns()
@@ -175,9 +173,10 @@ class Investigation:
         if self.runner.has_given_up:
             return
         in_worker = self.sampler.in_worker
-        is_traced = self.tracer.window is not None
         loop.expect_only(self.suspects.keys_not_at_rest())
-        risen = loop.has_risen(_WORKER_RISE if in_worker else _TRACING_RISE * is_traced)
+        risen = loop.has_risen(
+            _WORKER_RISE if in_worker else _TRACING_RISE * self.tracer.is_settling
+        )
         if risen or loop.is_follow_up():
             is_known = not risen and not loop.is_puzzling and loop.repeats >= _MEASUREMENTS_NEEDED
             budget = _REMEASURING_BUDGET if is_known else _SUSPICION_BUDGET
@@ -208,7 +207,7 @@ class Investigation:
         order.memory, order.steps_since = loop.memory, step - loop.census_step
         is_large = (self.sampler.latest.resident or 0) > _LARGE_PROCESS
         order.seconds = _WALK_SECONDS_IF_LARGE if is_large else _WALK_SECONDS
-        order.rise = loop.rise(pressure) if risen or loop.is_puzzling else 0
+        order.rise, order.is_alarmed = loop.rise(pressure), risen or loop.is_puzzling
         self._hooks_at_census = internals.hooks_registered()
         result = self.runner.run(order, Survey.compare)
         if result is None:

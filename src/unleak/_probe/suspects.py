@@ -8,8 +8,9 @@ from collections.abc import Callable
 from types import FrameType
 
 from .._record.events import Blind
-from .._record.holder_events import Blame, Cleared, Link, Suspect, Trend
-from .blame import ChainWatch, CycleWatch, LineTracer, SizeWatch, Watch
+from .._record.holder_events import Blame, Cleared, Link, Suspect, SuspectKind, Trend
+from .blame import BucketWatch, ChainWatch, CycleWatch, LineTracer, SizeWatch, Watch
+from .census.roots import Path
 from .census.survey import Finding
 from .gauges import Gauge
 from .steps import Site
@@ -21,6 +22,7 @@ _STEPS_WATCHED = 2
 _PATIENCE_SECONDS = 0.4
 _MOST_ATTEMPTS = 6
 _WORTH_PATIENCE = 16 << 10
+_WATCHES: dict[str, Callable[[Gauge], Watch]] = {"chain": ChainWatch, "buckets": BucketWatch}
 
 
 @dataclasses.dataclass
@@ -51,8 +53,8 @@ class Suspects:
         self.wants_trace = False
         """Only a trace shows whether a tensor that keeps growing is made from itself."""
 
-    def keys(self) -> set[int]:
-        return set(self._cases)
+    def kinds(self) -> dict[int, SuspectKind]:
+        return {key: case.gauge.kind for key, case in self._cases.items()}
 
     def take(
         self,
@@ -69,6 +71,8 @@ class Suspects:
             case = self._cases.get(finding.key)
             if case is not None and case.gauge.kind != finding.kind and finding.kind != "storage":
                 self._drop(finding.key)
+            if finding.kind == "buckets":
+                self._drop_inside(finding.path)
             if finding.key not in self._cases and len(self._cases) < _MOST_SUSPECTS:
                 self._open(finding, site, frame, step)
                 # Batches vary in size, so a larger tensor counts only once its gauge agrees.
@@ -174,6 +178,11 @@ class Suspects:
     def _drop(self, key: int) -> None:
         self._write(Cleared(self._cases.pop(key).gauge.id))
 
+    def _drop_inside(self, path: Path) -> None:
+        for key, case in list(self._cases.items()):
+            if case.gauge.path[:-1][: len(path)] == path:
+                self._drop(key)
+
     def _is_due(self, case: _Case) -> bool:
         trend = case.gauge.trend
         if not case.attempts:
@@ -187,7 +196,7 @@ class Suspects:
         if case.cycle:
             case.watch = CycleWatch(gauge.id, case.cycle)
         else:
-            case.watch = ChainWatch(gauge) if gauge.kind == "chain" else SizeWatch(gauge)
+            case.watch = _WATCHES.get(gauge.kind, SizeWatch)(gauge)
         patience = _PATIENCE_SECONDS * (case.patient and not case.cycle)
         case.watch_ends = (step + _STEPS_WATCHED + bool(case.attempts), time.monotonic() + patience)
         self.wants_trace |= gauge.kind == "storage" and not case.attempts

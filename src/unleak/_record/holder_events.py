@@ -10,6 +10,7 @@ from .events import Frame
 
 SuspectKind = Literal[
     "length",  # a container has more entries
+    "buckets",  # a container gains entries and fills them; its size counts what is in them
     "nested",  # the containers inside one have more entries
     "links",  # each new object refers to the one before
     "storage",  # one tensor or array is larger

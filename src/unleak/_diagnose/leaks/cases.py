@@ -54,7 +54,8 @@ class Case:
 
     @property
     def kind(self) -> str:
-        return self.suspect.kind
+        """Buckets differ from one long list only in how the probe counts their entries."""
+        return "length" if self.suspect.kind == "buckets" else self.suspect.kind
 
     @property
     def path(self) -> list[Link]:

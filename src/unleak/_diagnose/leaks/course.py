@@ -14,6 +14,7 @@ from .stores import extends_itself
 
 _FEWEST_GAINS = 2
 _MOST_OF_THE_RUN = 0.5
+_LONG_CHAIN = 16
 
 
 class Course(enum.Enum):
@@ -83,9 +84,15 @@ def _is_collected_by_hand(case: Case) -> bool:
 
 
 def _was_found_at_the_end(case: Case, trend: Trend) -> bool:
-    """Too late for a gauge to confirm, but the counters have long risen at just its rate."""
+    """Too late for a gauge to confirm, but its age or the counters show that it has long grown."""
     watched, gain = case.watched, case.gains[0]
-    if case.kind != "length" or gain.size < 3 or watched.log.last(End) is None:
+    if watched.log.last(End) is None:
+        return False
+    if case.kind == "chain" and gain.nodes > 0:
+        age = gain.total_nodes * case.turns(gain) / gain.nodes
+        kept_up = trend.gains >= watched.steps - trend.since_step - 1
+        return kept_up and age > max(watched.steps / 3, _LONG_CHAIN)
+    if case.kind != "length" or gain.size < 3:
         return False
     turns_an_entry = case.turns(gain) / gain.size
     if watched.steps - trend.since_step > (trend.gains + 1) * turns_an_entry + 1:

@@ -82,8 +82,12 @@ class Group:
         own_sites = [s for s in self.watched.sites if self.watched.loop_of(s) == loops[-1]]
         calls = (sources.innermost(each.stack) for each in self.backward_sites)
         trains = any(place and ".backward" in (place.source or "") for place in calls)
-        if trains and not any(self.watched.sites[s].kind == "backward" for s in own_sites):
+        own = [s for s in own_sites if self.watched.sites[s].kind == "backward"]
+        if trains and not own:
             return 1.0  # The training is all in the inner loop, so the outer one counts epochs.
+        counted = self.watched.censuses[lead.gains[-1].census].turns
+        if trains and 2 * max(counted.get(str(s), 0) for s in own) > counted.get(str(lead.site), 0):
+            return 1.0  # The loop turns as often as the site does, and not every store adds.
         return turns
 
     def place_of(self, case: Case) -> Place | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,21 +65,40 @@ def _amounts(it: Branch) -> tuple[int, ...]:
 
 
 def find_growth(
-    tree: Tree, before: Table, now: Table, carriers: set[int], known: set[int], *, risen: bool
+    tree: Tree,
+    before: Table,
+    now: Table,
+    carriers: set[int],
+    known: Container[int],
+    bucketed: dict[Branch, tuple[int, int]],
+    *,
+    risen: bool,
 ) -> list[Grown]:
-    """`carriers` are ids of branches; `known` are the keys of the suspects so far."""
+    """`carriers` are ids of branches; `known` are the keys of the suspects so far.
+
+    `bucketed` gives, for each container of buckets, the gain and the total of the entries inside.
+    """
     found: dict[Branch, Grown] = {}
     changed = list(_changes(tree, before, now, carriers))
+    if bucketed:
+        changed = [each for each in changed if bucketed.keys().isdisjoint(each[0].lineage()[:-1])]
     for branch, gain, total in changed:
+        if sizes := bucketed.get(branch):
+            gain, total = gain._replace(size=sizes[0]), total._replace(size=sizes[1])
         if branch.traits & Trait.PARTIAL and gain.size > 0:
             # Two unfinished walks cannot be subtracted. The entries that were seen give a floor.
             gain = Amounts(*(amount * gain.size // total.size for amount in total))
         kind = _kind_of_growth(branch, gain, id(branch) in carriers, risen)
+        if sizes:
+            kind = "buckets" if gain.size > 0 else None
         above = [found[each] for each in branch.lineage()[:-1] if each in found] if kind else []
         if kind is None or any(each.kind == "links" for each in above):
             continue
         # The entry that was newest last time may simply have been filled in since.
-        is_entry = kind != "length" and kind_of(branch.parent and branch.parent.thing).container
+        is_entry = (
+            kind not in ("length", "buckets")
+            and kind_of(branch.parent and branch.parent.thing).container
+        )
         if above and (is_entry or (kind == "length" and gain.size == total.size)):
             continue
         found[branch] = Grown(branch, kind, gain, total)

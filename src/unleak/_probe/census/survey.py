@@ -17,7 +17,7 @@ from ..._record.events import NODE_BYTES
 from ..._record.holder_events import Gain, Link, SuspectKind
 from ..frames import MISSING
 from ..trace.ledger import Ledger
-from . import contents, growth, heap, strays
+from . import buckets, contents, growth, heap, strays
 from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
 from .growth import Grown
 from .payloads import Block
@@ -30,6 +30,9 @@ _LEAST_RATE = 512
 _LIBRARY_RATE = 8 << 10
 # What torch's own objects take for each storage and its tensor.
 _STORAGE_OVERHEAD = 400
+# How far the counters may exceed a gain in storages, and one in objects and graph nodes.
+_STORAGE_SLACK, _ESTIMATE_SLACK = 1.1, 3
+_SECOND_LEAK_RATE, _SECOND_LEAK_SIZE, _SEARCHES_ON_A_HUNCH = 8 << 10, 128 << 10, 2
 # Searching a heap of more blocks than this takes seconds, and waits for a rise that is worth it.
 _CROWDED_HEAP = 3_000_000
 _WORTH_A_CROWDED_SEARCH = 64 << 20
@@ -48,7 +51,10 @@ class Order:
     steps_since: int = 0
     rise: int = 0
     """How much the counters have risen since then."""
-    known: set[int] = field(default_factory=set)
+    is_alarmed: bool = False
+    """That rise is the reason for this census."""
+    known: dict[int, SuspectKind] = field(default_factory=dict)
+    """The suspects so far, by key."""
     library_paths: list[Path] = field(default_factory=list)
     most_nodes: int = 0
     seconds: float = 2.0
@@ -64,6 +70,9 @@ class Finding:
     bound: int | None
     gain: Gain
     """Its `shares_with` holds keys, which the caller turns into suspects' ids."""
+    least_cost: int
+    most_cost: int
+    """What the gain may have added to the counters."""
 
 
 @dataclass
@@ -87,6 +96,7 @@ class Memory:
     amounts: growth.Table = field(default_factory=dict)
     partial: set[int] = field(default_factory=set)
     """The keys of the branches that there was no time to walk to their ends."""
+    tallies: dict[int, buckets.Tally] = field(default_factory=dict)
     tops: dict[int, Edge] = field(default_factory=dict)
     """Where each tensor's graph ended."""
     addresses: set[int] = field(default_factory=set)
@@ -95,6 +105,8 @@ class Memory:
     beyond: int = 0
     """The weight of what no variable reaches."""
     stay_deep: bool = False
+    searches: int = 0
+    """Of the whole heap, so far."""
 
 
 class Survey:
@@ -116,22 +128,23 @@ class Survey:
 
     def compare(self) -> Result:
         self._now.weight, self._now.lengths = self._weight(), self.before.lengths
-        # The counters rose by much more than all that the variables reach.
-        explained = max(self._now.weight - self.before.weight, self.order.steps_since * _LEAST_RATE)
-        unexplained = self.order.rise > 2 * explained and not self.tree.cut_short
+        unexplained = self._is_rise_unexplained() and not self.tree.cut_short
         deep = unexplained or self.before.stay_deep
+        self._now.searches = self.before.searches + deep
         cut_short = self.tree.cut_short  # Garbage that goes unwalked hides no holder.
         look_again = deep and self._look_beyond_variables()
         self.tree.add_up()
         self._now.amounts = growth.tabulate(self.tree)
         self._now.partial = growth.partly_walked(self.tree)
+        self._now.tallies = buckets.tally(self.tree)
         grown = growth.find_growth(
             self.tree,
             self._comparable_amounts(),
             self._now.amounts,
             self.carriers,
             self.order.known,
-            risen=self.order.rise > 0,
+            self._bucketed(),
+            risen=self.order.is_alarmed and self.order.rise > 0,
         )
         findings = self._describe(grown) if self.order.memory else []
         self._now.addresses = set(self.tree.owners)
@@ -153,10 +166,31 @@ class Survey:
             self._largest_objects(),
         )
 
+    def _is_rise_unexplained(self) -> bool:
+        """Whether the counters rose by much more than all that the variables reach."""
+        order, gained = self.order, self._now.weight - self.before.weight
+        if order.is_alarmed and order.rise > 2 * max(gained, order.steps_since * _LEAST_RATE):
+            return True
+        # A second leak can hide behind a larger one that is known.
+        rest = order.rise - _STORAGE_SLACK * gained
+        is_worth_it = rest > max(order.steps_since * _SECOND_LEAK_RATE, _SECOND_LEAK_SIZE)
+        return is_worth_it and bool(order.known) and self.before.searches < _SEARCHES_ON_A_HUNCH
+
     def _comparable_amounts(self) -> growth.Table:
         """What is walked whole only this time would seem to have grown."""
-        finished = self.before.partial - self._now.partial - self.order.known
+        finished = self.before.partial - self._now.partial - self.order.known.keys()
         return {key: each for key, each in self.before.amounts.items() if key not in finished}
+
+    def _bucketed(self) -> dict[Branch, tuple[int, int]]:
+        found, now, steps = {}, self._now.tallies, self.order.steps_since
+        for branch in self.tree.branches:
+            if branch.key in now and (before := self.before.tallies.get(branch.key)):
+                kind, inside = self.order.known.get(branch.key), now[branch.key].inside
+                if kind == "buckets" or buckets.is_filled_in_turn(
+                    branch, before, steps, has_grown=kind == "length"
+                ):
+                    found[branch] = (inside - before.inside, inside)
+        return found
 
     def _seconds_left(self) -> float:
         return max(self._deadline - time.process_time(), self.order.seconds * _LEAST_SHARE)
@@ -224,8 +258,9 @@ class Survey:
         if (step := self._traced_step()) is not None:
             found.add_survivors(order.ledger, step)
         self._cycles, self._now.beyond = found.cycles, self._weight() - self._now.weight
-        explained = (self._now.beyond - self.before.beyond) * 2 > order.rise
-        is_slow = order.rise < order.steps_since * _LIBRARY_RATE
+        rest = order.rise - max(self._now.weight - self.before.weight, 0)
+        explained = (self._now.beyond - self.before.beyond) * 2 > max(rest, 0)
+        is_slow = rest < order.steps_since * _LIBRARY_RATE
         if explained or is_slow or self._skipped_old_objects:
             return explained
         self._now.lengths, grown = heap.grown_containers(
@@ -256,16 +291,19 @@ class Survey:
             gain = self._gain(grown, blocks[branch])
             gain.shares_with = [first.key or 0 for first, second in pairs if second is branch]
             links = self._cycles.get(branch) or branch.links()
-            findings.append(
-                Finding(branch.key or 0, grown.kind, branch.path(), links, _bound(branch), gain)
-            )
+            where = (branch.key or 0, grown.kind, branch.path(), links)
+            findings.append(Finding(*where, _bound(branch), gain, *_cost_range(grown)))
         return findings
 
     def _only_moved(self, grown: Grown, blocks: list[Block]) -> bool:
         """Tensors that were already there have changed hands, and the total has not risen."""
         risen = self._now.weight - self.before.weight
         old = all(block.address in self.before.addresses for block in blocks)
-        return grown.kind in ("length", "nested") and old and risen * 2 < grown.gain.bytes > 0
+        return (
+            grown.kind in ("length", "buckets", "nested")
+            and old
+            and risen * 2 < grown.gain.bytes > 0
+        )
 
     def _gain(self, grown: Grown, blocks: list[Block]) -> Gain:
         branch, ledger, step = grown.branch, self.order.ledger, self._traced_step()
@@ -292,12 +330,14 @@ class Survey:
             entry = ledger.find(branch.thing)
             gain.made_at = entry.origin.stack if entry else []
             gain.traits += ["scalar"] * (branch.thing.dim() == 0)
+        elif grown.kind == "buckets":
+            self._add_items(gain, *buckets.newest_parts(branch.thing))
         elif branch.thing is not None:
             self._add_items(gain, branch.thing)
         return gain
 
-    def _add_items(self, gain: Gain, holder: Any) -> None:
-        items = contents.newest_payloads(holder)
+    def _add_items(self, gain: Gain, *holders: Any) -> None:
+        items = [item for holder in holders for item in contents.newest_payloads(holder)]
         attached = [(p, each) for p, each in items if kind_of(each).is_tensor and not each.is_leaf]
         pinning = [(path, each) for path, each in items if contents.pins_storage(each)]
         at_fault = attached or pinning or items
@@ -312,6 +352,15 @@ class Survey:
         if largest is None or largest.python < 1 << 20:
             return [], 0
         return largest.links(), round(largest.python)
+
+
+def _cost_range(grown: Grown) -> tuple[int, int]:
+    """Large storages take what they show. Small things, and those seen in part, take more."""
+    gain = grown.gain
+    is_seen_whole = not grown.branch.traits & (Trait.OPAQUE | Trait.PARTIAL)
+    sure = gain.bytes if is_seen_whole and grown.kind not in ("garbage", "unreachable") else 0
+    estimated = gain.weight - sure + gain.entries * _STORAGE_OVERHEAD
+    return gain.weight, round(_STORAGE_SLACK * sure + _ESTIMATE_SLACK * estimated)
 
 
 def _bound(branch: Branch) -> int | None:

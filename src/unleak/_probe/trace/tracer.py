@@ -27,6 +27,7 @@ _RISE_PER_OPERATOR = 1024
 # About a tenth of a second's worth: a window ends with the step in which it passes this.
 _ENOUGH_OPERATORS = 2_000
 _LONG_STEP = 6_000
+_SETTLING_STEPS = 3
 _LARGE_STATE = 1 << 20
 _FEWEST_SLICE_WRITES = 8
 
@@ -43,10 +44,16 @@ class Tracer:
         self.highest = 0
         self._write, self._fail = write, fail
         self._live_at_start = 0
-        self._whole_from = 0
+        self._whole_from = self._last_opened = 0
+
+    @property
+    def is_settling(self) -> bool:
+        """It is meeting new code, and takes memory for that."""
+        return self.window is not None and self.ledger.step <= self._last_opened + _SETTLING_STEPS
 
     def open(self, step: int, steps: int, *, at_step_start: bool) -> None:
         """Trace the rest of this step and `steps - 1` more."""
+        self._last_opened = step
         if self.window is not None:
             self.window.last_step = max(self.window.last_step, step + steps - 1)
             return
