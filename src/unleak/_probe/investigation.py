@@ -12,8 +12,9 @@ from .._record.holder_events import Census
 from . import internals
 from .budget import Budget, RunTime
 from .census import roots
+from .census.findings import Finding
 from .census.runner import CensusRunner
-from .census.survey import Finding, Order, Result, Survey
+from .census.survey import Order, Result, Survey
 from .sampler import Sampler
 from .schedule import LoopSchedule
 from .steps import Clock, Site

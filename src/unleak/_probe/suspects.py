@@ -9,12 +9,13 @@ from types import FrameType
 
 from .._record.events import Blind
 from .._record.holder_events import Blame, Cleared, Link, Suspect, SuspectKind, Trend
-from .blame import BucketWatch, ChainWatch, CycleWatch, LineTracer, SizeWatch, Watch
+from .blame import LineTracer
+from .census.findings import Finding
 from .census.roots import Path
-from .census.survey import Finding
 from .gauges import Gauge
 from .steps import Site
 from .trace.ledger import Ledger
+from .watches import BucketWatch, ChainWatch, CycleWatch, SizeWatch, Watch
 
 _MOST_SUSPECTS = 48
 _STEPS_WATCHED = 2

@@ -8,30 +8,25 @@ import sys
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 from torch.nn import Parameter
-from torch.optim import Optimizer
 
 from ..._record.events import NODE_BYTES
-from ..._record.holder_events import Gain, Link, SuspectKind
+from ..._record.holder_events import Link, SuspectKind
 from ..frames import MISSING
 from ..trace.ledger import Ledger
-from . import buckets, contents, growth, heap, strays
+from . import buckets, growth, heap, strays
+from .findings import STORAGE_OVERHEAD, STORAGE_SLACK, Finding, Scene
 from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
 from .growth import Grown
 from .payloads import Block
-from .references import entries, follow, kind_of, state_of
+from .references import follow, kind_of
 from .roots import Path, Root, module_root, resolve
-from .tree import Branch, Trait, Tree
+from .tree import Branch, Tree
 
 # Bytes a step below which the whole heap, and then the libraries, are not searched.
 _LEAST_RATE = 512
 _LIBRARY_RATE = 8 << 10
-# What torch's own objects take for each storage and its tensor.
-_STORAGE_OVERHEAD = 400
-# How far the counters may exceed a gain in storages, and one in objects and graph nodes.
-_STORAGE_SLACK, _ESTIMATE_SLACK = 1.1, 3
 _SECOND_LEAK_RATE, _SECOND_LEAK_SIZE, _SEARCHES_ON_A_HUNCH = 8 << 10, 128 << 10, 2
 # Searching a heap of more blocks than this takes seconds, and waits for a rise that is worth it.
 _CROWDED_HEAP = 3_000_000
@@ -59,20 +54,6 @@ class Order:
     most_nodes: int = 0
     seconds: float = 2.0
     """Of CPU time, for walking objects and graphs."""
-
-
-@dataclass
-class Finding:
-    key: int
-    kind: SuspectKind
-    path: Path
-    links: list[Link]
-    bound: int | None
-    gain: Gain
-    """Its `shares_with` holds keys, which the caller turns into suspects' ids."""
-    least_cost: int
-    most_cost: int
-    """What the gain may have added to the counters."""
 
 
 @dataclass
@@ -172,7 +153,7 @@ class Survey:
         if order.is_alarmed and order.rise > 2 * max(gained, order.steps_since * _LEAST_RATE):
             return True
         # A second leak can hide behind a larger one that is known.
-        rest = order.rise - _STORAGE_SLACK * gained
+        rest = order.rise - STORAGE_SLACK * gained
         is_worth_it = rest > max(order.steps_since * _SECOND_LEAK_RATE, _SECOND_LEAK_SIZE)
         return is_worth_it and bool(order.known) and self.before.searches < _SEARCHES_ON_A_HUNCH
 
@@ -241,7 +222,7 @@ class Survey:
     def _weight(self) -> int:
         held = sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches)
         storages = sum(owner.weight for _, owner in self.tree.owners.values())
-        return round(held + storages * _STORAGE_OVERHEAD)
+        return round(held + storages * STORAGE_OVERHEAD)
 
     def _look_beyond_variables(self) -> bool:
         """Garbage and native code, then libraries' globals. True if another look would help."""
@@ -283,16 +264,15 @@ class Survey:
             if holder := growth.holder_of(owner, holders):
                 blocks[holder.branch].append(block)
         pairs = growth.shared_between(self.tree, holders)
+        scene = Scene(self.tree, self.order.ledger, self._traced_step(), self.order.steps_since)
         findings = []
         for grown in found:
             branch = grown.branch
             if self._only_moved(grown, blocks[branch]):
                 continue
-            gain = self._gain(grown, blocks[branch])
-            gain.shares_with = [first.key or 0 for first, second in pairs if second is branch]
-            links = self._cycles.get(branch) or branch.links()
-            where = (branch.key or 0, grown.kind, branch.path(), links)
-            findings.append(Finding(*where, _bound(branch), gain, *_cost_range(grown)))
+            finding = scene.describe(grown, blocks[branch], self._cycles.get(branch))
+            finding.gain.shares_with = [one.key or 0 for one, other in pairs if other is branch]
+            findings.append(finding)
         return findings
 
     def _only_moved(self, grown: Grown, blocks: list[Block]) -> bool:
@@ -305,76 +285,9 @@ class Survey:
             and risen * 2 < grown.gain.bytes > 0
         )
 
-    def _gain(self, grown: Grown, blocks: list[Block]) -> Gain:
-        branch, ledger, step = grown.branch, self.order.ledger, self._traced_step()
-        delta, total = grown.gain, grown.total
-        by_entries = grown.kind in ("nested", "links")
-        gain = Gain(0, 0, delta.entries if by_entries else delta.size, delta.bytes, delta.nodes)
-        gain.python_bytes, gain.shared_storages = delta.python, delta.shared
-        gain.total_size = total.entries if by_entries else total.size
-        gain.total_bytes, gain.total_nodes = total.bytes, total.nodes
-        gain.total_python_bytes = total.python
-        gain.shown_bytes = round(sum(each.shown for each in (branch, *grown.copies)))
-        gain.copies, gain.partial = 1 + len(grown.copies), bool(branch.traits & Trait.PARTIAL)
-        gain.traits = [str(trait.name).lower() for trait in Trait if branch.traits & trait]
-        if branch.traits & Trait.OPAQUE and step is not None:
-            blocks = blocks + strays.unowned_survivors(ledger, self.tree, step)
-        made = [(block, ledger.entries.get(block.ledger_key)) for block in blocks]
-        if step is not None:
-            gain.traced_bytes = sum(b.bytes for b, entry in made if entry and entry.step == step)
-        gain.device = max(blocks, key=lambda block: block.bytes).device if blocks else "cpu"
-        # A step that was only partly traced would misstate the shares.
-        is_typical = 2 * (gain.traced_bytes or 0) * self.order.steps_since >= delta.bytes
-        gain.contents = contents.summarize(blocks, ledger, self.tree, step if is_typical else None)
-        if kind_of(branch.thing).is_tensor:
-            entry = ledger.find(branch.thing)
-            gain.made_at = entry.origin.stack if entry else []
-            gain.traits += ["scalar"] * (branch.thing.dim() == 0)
-        elif grown.kind == "buckets":
-            self._add_items(gain, *buckets.newest_parts(branch.thing))
-        elif branch.thing is not None:
-            self._add_items(gain, branch.thing)
-        return gain
-
-    def _add_items(self, gain: Gain, *holders: Any) -> None:
-        items = [item for holder in holders for item in contents.newest_payloads(holder)]
-        attached = [(p, each) for p, each in items if kind_of(each).is_tensor and not each.is_leaf]
-        pinning = [(path, each) for path, each in items if contents.pins_storage(each)]
-        at_fault = attached or pinning or items
-        gain.items = [path for path, _ in at_fault]
-        gain.traits += ["pinning"] * bool(pinning)
-        if at_fault and all(kind_of(e).is_tensor and e.dim() == 0 for _, e in at_fault):
-            gain.traits.append("scalar")
-
     def _largest_objects(self) -> tuple[list[Link], int]:
         named = [b for b in self.tree.branches if b.key is not None and kind_of(b.thing).container]
         largest = max(named, key=lambda branch: branch.python + branch.depth * 4096, default=None)
         if largest is None or largest.python < 1 << 20:
             return [], 0
         return largest.links(), round(largest.python)
-
-
-def _cost_range(grown: Grown) -> tuple[int, int]:
-    """Large storages take what they show. Small things, and those seen in part, take more."""
-    gain = grown.gain
-    is_seen_whole = not grown.branch.traits & (Trait.OPAQUE | Trait.PARTIAL)
-    sure = gain.bytes if is_seen_whole and grown.kind not in ("garbage", "unreachable") else 0
-    estimated = gain.weight - sure + gain.entries * _STORAGE_OVERHEAD
-    return gain.weight, round(_STORAGE_SLACK * sure + _ESTIMATE_SLACK * estimated)
-
-
-def _bound(branch: Branch) -> int | None:
-    """The capacity that a container, or the cache that it belongs to, states."""
-    thing, owner = branch.thing, branch.parent.thing if branch.parent else None
-    container = kind_of(thing).container
-    if container is not None and container.__name__ == "deque":
-        return container.maxlen.__get__(thing)  # type: ignore[no-any-return]
-    if type(owner).__name__ == "_lru_cache_wrapper":
-        return owner.cache_info().maxsize  # type: ignore[union-attr, no-any-return]
-    if container is list:
-        if any(value is None for _, value in entries(thing, branch.size - 1)):
-            return branch.size
-    if issubclass(type(owner), Optimizer) and branch.step[1] == "state":
-        return sum(len(group["params"]) for group in state_of(owner).get("param_groups", ()))
-    limit = state_of(owner).get("maxsize")
-    return limit if type(limit) is int and limit > 0 else None
