@@ -28,9 +28,8 @@ def check(paths: Sequence[str]) -> Report:
     cwd = Path.cwd()
     found = SourceFiles(paths)
     folders = [Path(os.path.abspath(path)) for path in paths if os.path.isdir(path)]
-    roots = list(dict.fromkeys([*folders, cwd]))
-    project = Project(roots)
-    inspections = inspect_all(project, roots, found.files)
+    project = Project(tuple(dict.fromkeys([*folders, cwd])))
+    inspections = inspect_all(project, found.files)
     problems = [*found.unreadable, *((i.path, text) for i in inspections for text in i.problems)]
     unread = [f"{_shown(path, cwd)}: {text}" for path, text in problems]
     read = [inspection for inspection in inspections if inspection.lines is not None]

@@ -23,10 +23,10 @@ class _Patterns:
     folder: Path
     spec: GitIgnoreSpec
 
-    def verdict(self, path: Path, is_folder: bool) -> bool | None:
+    def ignores(self, path: Path, is_folder: bool) -> bool | None:
         """True if a pattern leaves `path` out, False if one brings it back, else None."""
         relative = path.relative_to(self.folder).as_posix()
-        return self.spec.check_file(relative + "/" * is_folder).include
+        return self.spec.check_file(f"{relative}/" if is_folder else relative).include
 
 
 class SourceFiles:
@@ -81,7 +81,7 @@ class SourceFiles:
             return False
         if settings.folder not in self._excludes:
             self._excludes[settings.folder] = _patterns(settings.folder, settings.exclude)
-        return bool(self._excludes[settings.folder].verdict(path, is_folder))
+        return bool(self._excludes[settings.folder].ignores(path, is_folder))
 
 
 def _may_hold_source(folder: Path) -> bool:
@@ -91,7 +91,7 @@ def _may_hold_source(folder: Path) -> bool:
 
 
 def _ignored(path: Path, is_folder: bool, ignores: list[_Patterns]) -> bool:
-    verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(ignores))
+    verdicts = (patterns.ignores(path, is_folder) for patterns in reversed(ignores))
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 

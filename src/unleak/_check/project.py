@@ -24,8 +24,8 @@ _KEPT_PARSED = 96
 
 
 class Project:
-    def __init__(self, roots: list[Path]) -> None:
-        self._roots = roots
+    def __init__(self, roots: tuple[Path, ...]) -> None:
+        self.roots = roots
         self._parsed: WeakValueDictionary[Path, Source] = WeakValueDictionary()
         self.module = lru_cache(_KEPT_PARSED)(self._module)
         self.locate = cache(self._locate)
@@ -63,7 +63,7 @@ class Project:
         while os.path.isfile(folder / "__init__.py") and folder.parent != folder:
             folder = folder.parent
         yield folder
-        for root in self._roots:
+        for root in self.roots:
             yield from (root, root / "src")
 
 

@@ -98,7 +98,8 @@ def _codes_by_line(source: str) -> dict[int, set[str]]:
         return covered
     # Past what is not Python, such as a notebook's shell line, each line counts as a statement.
     for line, text in enumerate(io.StringIO(source, newline=None).readlines()[done:], done + 1):
-        covered[line + text.lstrip().startswith("#")] |= _codes_in(text)
+        stands_alone = text.lstrip().startswith("#")
+        covered[line + 1 if stands_alone else line] |= _codes_in(text)
     return covered
 
 

@@ -21,11 +21,11 @@ _RUN = 24
 _RARE_COLLECTIONS = (1_000_000, 10, 10)
 
 
-def inspect_all(project: Project, roots: list[Path], files: list[Path]) -> list[Inspection]:
+def inspect_all(project: Project, files: list[Path]) -> list[Inspection]:
     workers = min(_cores(), len(files) // _FILES_PER_WORKER, _MOST_WORKERS)
     if workers > 1:
         try:
-            return _in_processes(workers, tuple(roots), files)
+            return _in_processes(workers, project.roots, files)
         except (OSError, NotImplementedError, BrokenExecutor):
             pass  # Some sandboxes allow no processes or no semaphores.
     thresholds = gc.get_threshold()
@@ -55,7 +55,7 @@ def _inspect(roots: tuple[Path, ...], path: Path) -> Inspection:
 
 @functools.cache
 def _project(roots: tuple[Path, ...]) -> Project:
-    return Project(list(roots))
+    return Project(roots)
 
 
 def _cores() -> int:

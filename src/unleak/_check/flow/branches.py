@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from .machine import Exit, Machine
 from .trace import Slot
-from .values import Const, Container, Value, is_none, leaves, plain
+from .values import Const, Container, Value, is_none, is_object, leaves, plain
 
 
 def fork(
@@ -40,7 +40,7 @@ def either(m: Machine, first: Value, second: Value, depth: int = 2) -> Value:
         assert isinstance(first, Container) and isinstance(second, Container)
         pairs = zip(first.items, second.items, strict=True)
         return Container("tuple", [either(m, a, b, depth - 1) for a, b in pairs], exact=True)
-    for preferred in (_switches_off, _is_object, _may_be_cure):
+    for preferred in (_switches_off, is_object, _may_be_cure):
         if preferred(first):
             return _instead(first, second)
         if preferred(second):
@@ -74,7 +74,7 @@ def _instead(chosen: Value, other: Value | None) -> Value:
     if other is None or other is chosen or _same_constant(chosen, other):
         return chosen
     if isinstance(chosen, Const):
-        if is_none(chosen) and _is_object(other) and not isinstance(other, Container):
+        if is_none(chosen) and is_object(other) and not isinstance(other, Container):
             return other
         chosen = plain()
     if not isinstance(other, Const):
@@ -100,10 +100,6 @@ def _same_shape(first: Value, second: Value) -> bool:
 
 def _switches_off(value: Value) -> bool:
     return value.role == "no-grad"
-
-
-def _is_object(value: Value) -> bool:
-    return bool(value.role) or type(value) not in (Value, Const)
 
 
 def _may_be_cure(value: Value) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 
+from ..syntax import decorator_names, last_name
 from . import containers, networks, tensors
 from . import vocabulary as words
-from .functions import SELF, call_function, decorator_names, last_name
+from .functions import SELF, call_function
 from .libraries import call_external
 from .machine import Call, Machine
 from .members import attribute, bind, instance_member
@@ -22,6 +23,7 @@ from .values import (
     RecordType,
     Scope,
     Value,
+    as_keywords,
     plain,
 )
 
@@ -126,7 +128,7 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
         if keyword.arg:
             call.keywords[keyword.arg] = value
         elif isinstance(value, Container) and value.kind == "dict" and value.exact:
-            call.keywords |= {name[2:-2]: item for name, item in value.attrs.items()}
+            call.keywords |= as_keywords(value.attrs)
         else:
             call.spread.append(value)
     return call
@@ -134,7 +136,7 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
 
 def _call_on_tensor(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     # `net.to(device)` of unknown origin may be a module as well as a tensor.
-    if name in words.NEW_VIEW_OF_MODULE and not (receiver.tensor or tensors.is_result(receiver)):
+    if name in words.RETURN_THE_MODULE and not (receiver.tensor or tensors.is_result(receiver)):
         return receiver
     return tensors.method(m, receiver, name, call)
 

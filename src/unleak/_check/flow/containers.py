@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from ..syntax import last_name
 from . import tensors
 from . import vocabulary as words
-from .functions import last_name
 from .machine import Call, Machine
 from .trace import Add, Loop, Node
 from .values import (
@@ -16,8 +16,11 @@ from .values import (
     Instance,
     Stream,
     Value,
+    as_entries,
     contents,
+    entry_name,
     is_none,
+    is_object,
     leaves,
     now,
     plain,
@@ -30,7 +33,7 @@ _MOST_UNROLLED = 6
 
 
 def slot_name(key: Value) -> str:
-    return f"[{key.value!r}]" if isinstance(key, Const) else ANY_KEY
+    return entry_name(key.value) if isinstance(key, Const) else ANY_KEY
 
 
 def record(fields: dict[str, Value]) -> Container:
@@ -43,7 +46,7 @@ def record(fields: dict[str, Value]) -> Container:
 def any_item(m: Machine, container: Container) -> Value:
     """One value that stands for whichever item is taken."""
     items = contents(container)
-    objects = [item for item in items if item.role or type(item) not in (Value, Const)]
+    objects = list(filter(is_object, items))
     if not objects:
         if any(type(item) is Value and (item.op or item.tensor) for item in items):
             return m.gather(container)
@@ -61,7 +64,8 @@ def get_item(m: Machine, container: Container, key: Value, node: Node) -> Value:
     if (known := container.attrs.get(name) or container.attrs.get(ANY_KEY)) is not None:
         return known
     position = whole_number(key)
-    if container.exact and position is not None and abs(position + 0.5) < len(container.items):
+    count = len(container.items)
+    if container.exact and position is not None and -count <= position < count:
         return container.items[position]
     container.peeked |= position is not None
     if container.factory:
@@ -240,7 +244,7 @@ def _get_or_default(m: Machine, container: Container, method: str, key: Value, c
 
 
 def _update(m: Machine, container: Container, call: Call) -> None:
-    entries = {f"[{name!r}]": value for name, value in call.keywords.items()}
+    entries = as_entries(call.keywords)
     for given in (*call.args, *call.spread):
         if isinstance(given, Container) and given.kind == "dict" and ANY_KEY not in given.attrs:
             entries |= given.attrs

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from ..syntax import parameters
 from . import containers, loops, networks, tensors
-from .functions import parameters
 from .machine import Call, Machine
 from .members import instance_member
 from .trace import Loop
-from .values import Attached, Bound, Const, Container, Function, Instance, Value, plain
+from .values import Attached, Bound, Const, Container, Function, Instance, Value, entry_name, plain
 
 _TRAIN_STEP = (
     "on_train_batch_start", "on_step_begin", "training_step", "compute_loss", "training_step_end",
@@ -37,9 +37,9 @@ def drive(m: Machine, instance: Instance, node: ast.FunctionDef | ast.AsyncFunct
         _fit(m, instance, node)
     elif node.name == "forward" and instance.role == "module":
         m.put(instance, "training", Const(True))
-        each(m, node, lambda _: _backpropagate(m, _call(m, instance, "forward"), node))
+        each_batch(m, node, lambda _: _backpropagate(m, _call(m, instance, "forward"), node))
     elif any("Dataset" in base.name for base in instance.kind.lineage):
-        each(m, node, lambda loop: _call(m, instance, node.name, loop))
+        each_batch(m, node, lambda loop: _call(m, instance, node.name, loop))
 
 
 def _fit(m: Machine, instance: Instance, node: ast.stmt) -> None:
@@ -51,27 +51,28 @@ def _fit(m: Machine, instance: Instance, node: ast.stmt) -> None:
         for name in _TRAIN_STEP:
             result = _call(m, instance, name, loop)
             if name in ("training_step", "compute_loss"):
-                is_dict = isinstance(result, Container) and "['loss']" in result.attrs
-                _backpropagate(m, result.attrs["['loss']"] if is_dict else result, node)
+                if isinstance(result, Container):
+                    result = result.attrs.get(entry_name("loss"), result)
+                _backpropagate(m, result, node)
         loop.steps_optimizer = True
 
     def epoch(loop: Loop) -> None:
         loop.over_batches = False
         call_all(_EPOCH_START)
         m.put(instance, "training", Const(True))
-        each(m, _first_defined(m, instance, _TRAIN_STEP) or node, train_step)
+        each_batch(m, _first_defined(m, instance, _TRAIN_STEP) or node, train_step)
         m.put(instance, "training", Const(False))
         m.grad = False
         place = _first_defined(m, instance, _EVALUATION_STEP) or node
-        each(m, place, lambda _: call_all(_EVALUATION_STEP))
+        each_batch(m, place, lambda _: call_all(_EVALUATION_STEP))
         call_all(_EPOCH_END)
         m.grad = True
 
     call_all(_BEFORE)
-    each(m, node, epoch)
+    each_batch(m, node, epoch)
 
 
-def each(m: Machine, node: ast.stmt, body: Callable[[Loop], object]) -> None:
+def each_batch(m: Machine, node: ast.stmt, body: Callable[[Loop], object]) -> None:
     """Walks `body` as the turn of a loop over batches that the source does not show."""
     loop = loops.begin(m, node, plain())
     loop.assumed = loop.over_batches = loop.computes = True

@@ -52,7 +52,8 @@ def walks(project: Project, source: Source) -> Iterator[Walk]:
     for owner, node in openings(source):
         key = (str(source.path), node.lineno)
         if key not in reached:
-            m = Machine(_LANGUAGE, project, Trace(False), lazy_scope(source), _FUNCTION_FUEL)
+            trace = Trace(whole_program=False)
+            m = Machine(_LANGUAGE, project, trace, lazy_scope(source), _FUNCTION_FUEL)
             _enter(m, owner, node)
             reached |= m.trace.reached
             yield from _finish(m, key)
@@ -76,14 +77,18 @@ def _enter(m: Machine, owner: ast.ClassDef | None, node: Definition) -> None:
         instance = calls.instantiate(m, callee, anything)
         m.fuel = _FUNCTION_FUEL
         if node.name in drivers.DRIVEN:
-            return drivers.drive(m, instance, node)
+            drivers.drive(m, instance, node)
+            return
         m.trace.escapes.append(instance)
         callee = None if node.name == "__init__" else instance_member(m, instance, node.name)
     if callee is None:
-        return None
+        return
     m.grad = not any(is_called_without_gradients(source, node.name) for source in sources)
 
     def call(_: object = None) -> None:
         m.trace.escapes.append(m.call(callee, anything))
 
-    return drivers.each(m, node, call) if is_one_step(m.context.scope.source, node) else call()
+    if is_one_step(m.context.scope.source, node):
+        drivers.each_batch(m, node, call)
+    else:
+        call()

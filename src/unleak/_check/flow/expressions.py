@@ -68,8 +68,9 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
     result: Value | None = None
     for operand in node.values:
         value = m.eval(operand)
-        if truth(value) is decisive and (result is None or isinstance(value, Const)):
-            return value if result is None or type(getattr(value, "value", 0)) is bool else result
+        if isinstance(value, Const) and truth(value) is decisive:
+            # `x or True` is always true, while `x or 10` only gives x a default.
+            return value if result is None or type(value.value) is bool else result
         if truth(value) is None or (operand is node.values[-1] and result is None):
             result = value if result is None else either(m, result, value)
     return result or plain()
@@ -144,7 +145,8 @@ def _comprehension(m: Machine, node: Comprehension) -> Value:
 
     def nest(depth: int) -> None:
         if depth == len(node.generators):
-            return produce()
+            produce()
+            return
         clause = node.generators[depth]
 
         def turn(item: Value) -> Exit:
@@ -157,7 +159,6 @@ def _comprehension(m: Machine, node: Comprehension) -> Value:
         loop = loops.begin(m, node, m.eval(clause.iter), clause.iter)
         loops.repeat(m, loop, turn)
         result.trips = loop.trips if len(node.generators) == 1 and not clause.ifs else None
-        return None
 
     nest(0)
     m.context = context

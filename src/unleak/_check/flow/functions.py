@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 
+from ..syntax import decorator_names, default_nodes, last_name, parameters, uncalled
 from . import vocabulary as words
 from .branches import either
 from .machine import Call, Machine
@@ -15,9 +16,9 @@ from .values import (
     Container,
     External,
     Function,
-    FunctionNode,
     Scope,
     Value,
+    as_entries,
     is_none,
 )
 
@@ -30,26 +31,6 @@ SELF = "<self>"
 
 def key_of(function: Function) -> FunctionKey:
     return str(function.scope.source.path), function.node.lineno
-
-
-def decorator_names(node: FunctionNode | ast.ClassDef) -> list[str]:
-    decorators = getattr(node, "decorator_list", ())
-    return [last_name(getattr(decorator, "func", decorator)) for decorator in decorators]
-
-
-def last_name(node: ast.AST | None) -> str:
-    return getattr(node, "id", None) or getattr(node, "attr", "")
-
-
-def parameters(node: FunctionNode) -> list[ast.arg]:
-    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
-
-
-def default_nodes(node: FunctionNode) -> dict[str, ast.expr]:
-    spec = node.args
-    positional = zip(reversed(spec.posonlyargs + spec.args), reversed(spec.defaults), strict=False)
-    pairs = [*positional, *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]
-    return {argument.arg: default for argument, default in pairs if default is not None}
 
 
 def defaults_of(m: Machine, function: Function) -> dict[str, Value]:
@@ -121,7 +102,7 @@ def _bind(m: Machine, function: Function, call: Call, scope: Scope) -> None:
         values[spec.vararg.arg] = Container("tuple", rest, exact=not call.spread)
     if spec.kwarg:
         values[spec.kwarg.arg] = keywords = Container("dict", list(call.spread), not call.spread)
-        keywords.attrs = {f"[{name!r}]": value for name, value in extra.items()}
+        keywords.attrs = as_entries(extra)
     if call.args and isinstance(function.scope, Class):
         values[SELF] = call.args[0]
     scope.attrs = values
@@ -148,8 +129,7 @@ def _enter_decorators(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) 
         if name == "enable_grad":
             m.grad, switched = True, True
         elif name not in words.HARMLESS_DECORATORS:
-            callee = getattr(decorator, "func", decorator)
-            if words.GRAD_SWITCH_NAME.search(name) or mentions_no_grad(m.eval(callee)):
+            if words.GRAD_SWITCH_NAME.search(name) or mentions_no_grad(m.eval(uncalled(decorator))):
                 m.grad, switched = False, True
             else:
                 m.sure = False

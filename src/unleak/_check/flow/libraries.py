@@ -19,6 +19,7 @@ from .values import (
     Role,
     Stream,
     Value,
+    as_entries,
     is_none,
     plain,
     truth,
@@ -56,10 +57,10 @@ def call_external(m: Machine, callee: External, call: Call) -> Value:
         result = networks.unseen_model(name, Attached.CERTAIN)
     elif library in ("torch", "einops"):
         result = _torch(m, callee.name, call)
-    elif name in words.PROGRESS and call.args:
+    elif name in words.ITERABLE_WRAPPERS and call.args:
         result = Stream(call.args[:1])
         if name == "islice":
-            result.trips = _counter(Call(call.node, call.args[1:])).trips
+            result.trips = _range(Call(call.node, call.args[1:])).trips
     elif library == "builtins":
         result = _builtin(m, name, call)
     elif library in LIBRARIES:
@@ -82,7 +83,7 @@ def _torch(m: Machine, dotted: str, call: Call) -> Value | None:
             for option in ("cache_enabled", "enabled")
         )
         return _marker("context", "" if bounded else name)
-    if name in words.WRAPPERS:
+    if name in words.MODULE_WRAPPERS:
         return first
     if name == "Parameter":
         return tensors.parameter(call.argument(1, "requires_grad"))
@@ -156,7 +157,7 @@ def _container(m: Machine, name: str, kind: str, call: Call) -> Container:
         capacity = call.argument(1, "maxlen")
         result.capacity = None if is_none(capacity) else capacity
     elif kind == "dict":
-        result.attrs |= {f"[{key!r}]": value for key, value in call.keywords.items()}
+        result.attrs |= as_entries(call.keywords)
         if call.spread:
             result.attrs[ANY_KEY] = m.opaque(call.spread)
     return result
@@ -169,7 +170,7 @@ def _builtin(m: Machine, name: str, call: Call) -> Value | None:
     if first is None:
         return None
     if name in ("range", "xrange"):
-        return _counter(call)
+        return _range(call)
     if name in ("enumerate", "zip"):
         sources = [plain(), first] if name == "enumerate" else call.args
         return Stream(sources, paired=True) if not call.spread else None
@@ -194,8 +195,7 @@ def _builtin(m: Machine, name: str, call: Call) -> Value | None:
     return None
 
 
-def _counter(call: Call) -> Value:
-    """What `range` returns."""
+def _range(call: Call) -> Value:
     result = plain()
     bounds = [number for arg in call.args if (number := whole_number(arg)) is not None]
     if 0 < len(bounds) == len(call.args) <= 3:
@@ -232,7 +232,7 @@ def _other_library(m: Machine, dotted: str, call: Call) -> Value | None:
     if dotted == "sys.exc_info":
         return _marker("exception")
     if package.startswith("tqdm") and name == "trange":
-        return _counter(call)
+        return _range(call)
     if dotted == "dataclasses.field" and "default_factory" in call.keywords:
         return Bound(call.keywords["default_factory"], [], {})
     if dotted == "types.SimpleNamespace" and not (call.args or call.spread):

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Callable
 from typing import TypeGuard
 
+from ..syntax import last_name
 from . import containers
 from . import vocabulary as words
-from .functions import last_name
 from .machine import Exit, Machine
 from .trace import Loop, Node
 from .values import Container, Stream, Value, leaves, now, whole_number

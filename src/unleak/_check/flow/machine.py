@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..project import Project
+from ..syntax import FunctionNode
 from .trace import Context, Guard, Hook, Node, Site, Slot, Trace, Use, UseKind, Write
-from .values import Container, FunctionNode, Instance, Scope, Value, contents, leaves, now
+from .values import Container, Instance, Scope, Value, contents, leaves, now
 
 Exit = Literal["return", "raise", "break", "continue"] | None
 
@@ -54,6 +55,7 @@ class Machine:
         self.fuel = fuel
         """Statements left. Without any, few calls are followed."""
         self.active: list[FunctionNode] = []
+        """The functions being called, outermost first."""
         self.grad = True
         self.sure = True
         """False inside a decorator or `with` block that might have switched gradients off."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from ..syntax import decorator_names, last_name
 from . import containers, tensors
 from . import vocabulary as words
-from .functions import decorator_names, last_name
 from .machine import Call, Machine
 from .names import Package, class_member, namespace, package_member
 from .trace import Node
@@ -128,7 +128,7 @@ def set_item(m: Machine, target: ast.Subscript, value: Value, statement: Node) -
         m.call(setter, Call(statement, [key, value]))
     elif owner.tensor and type(owner) is Value:
         written = m.derive("slice-write", [owner, value])
-        m.note("slice-write", target, written, owner, value, key)
+        m.note("slice-write", target, written, owner, value)
         tensors.update(m, target.value, owner, written, statement)
     else:
         m.trace.escapes.append(value)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from ..source import Source
+from ..syntax import flatten
 from .machine import Machine
 from .trace import Context
 from .values import Class, External, Scope, Value, contents
@@ -66,17 +67,6 @@ def bindings(node: ast.Module | ast.ClassDef) -> dict[str, list[ast.stmt]]:
                 found.setdefault(name, []).append(statement)
         _bindings[node] = found
     return _bindings[node]
-
-
-def flatten(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements, with those under `if`, `try` and `with` in place of the block."""
-    for statement in body:
-        if isinstance(statement, ast.If):
-            yield from flatten(statement.orelse + statement.body)
-        elif isinstance(statement, (ast.Try, ast.With)):
-            yield from flatten(statement.body)
-        else:
-            yield statement
 
 
 def lazy_scope(source: Source) -> Scope:

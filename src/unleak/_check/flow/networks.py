@@ -155,7 +155,7 @@ def method(m: Machine, module: Value, name: str, call: Call) -> Value | None:
             m.put(module, str(key.value), call.args[1])
     elif name in ("zero_grad", "state_dict", "load_state_dict", "flatten_parameters"):
         return plain()
-    elif name not in words.NEW_VIEW_OF_MODULE:
+    elif name not in words.RETURN_THE_MODULE:
         return None
     return module
 
@@ -167,8 +167,7 @@ def forward_of(m: Machine, instance: Instance) -> Value | None:
 def optimizer(call: Call) -> Value:
     for given in call.everything[:1]:
         for weights in leaves(given):
-            is_all = weights.role == "weights" and weights.owner
-            (is_all or weights).optimised = True
+            tensors.subject(weights).optimised = True
     result = plain()
     result.role = "optimizer"
     return result

@@ -10,8 +10,8 @@ import re
 from functools import cache, lru_cache
 
 from ..source import Source
+from ..syntax import flatten
 from . import drivers
-from .names import flatten
 from .vocabulary import GRAD_SWITCHES
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef

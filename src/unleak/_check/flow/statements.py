@@ -7,11 +7,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ..syntax import last_name, uncalled
 from . import containers, loops, members, names
 from . import vocabulary as words
 from .branches import fork
 from .expressions import combine
-from .functions import defaults_of, last_name, mentions_no_grad
+from .functions import defaults_of, mentions_no_grad
 from .machine import Call, Exit, Machine
 from .trace import Block, Context, Node
 from .values import Class, Const, Container, Function, Instance, Value, now, plain, truth
@@ -118,7 +119,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith) -> Exit:
     for item in node.items:
         expression = item.context_expr
         manager = m.eval(expression)
-        callee = getattr(expression, "func", expression)
+        callee = uncalled(expression)
         if manager.role == "context":
             opened.append((manager.name, m.site(expression)))
         elif manager.role == "grad":
@@ -137,8 +138,10 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith) -> Exit:
     for item in node.items:
         if last_name(getattr(item.context_expr, "func", None)).endswith("hook"):
             m.note("remove-hook", node)
-    m.trace.blocks += [(name, Block(site, now())) for name, site in opened]
-    m.grad, m.sure = grad if switched else m.grad, sure
+    m.trace.blocks += [Block(name, site, now()) for name, site in opened]
+    if switched:
+        m.grad = grad
+    m.sure = sure
     return ended
 
 

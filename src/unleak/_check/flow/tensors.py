@@ -18,9 +18,8 @@ def operate(m: Machine, op: str, call: Call) -> Value:
     first = inputs[0]
     if op in words.FACTORIES:
         return _make(m, op, call)
-    if op in ("detach", "numpy"):
-        return without_graph(op, first)
-    if op in words.NOT_DIFFERENTIABLE or (op in ("to", "type") and _to_integers(inputs)):
+    to_integers = op in ("to", "type") and _to_integers(inputs)
+    if op in ("detach", "numpy") or op in words.NOT_DIFFERENTIABLE or to_integers:
         return without_graph(op, first)
     result = m.derive(op, inputs[:1] if op in words.CONVERSIONS else inputs)
     result.tensor = True
@@ -111,8 +110,7 @@ def require_grad(m: Machine, target: Value, wanted: Value, node: Node) -> None:
     if target.role in ("module", "weights", "parameter") or (target.owner and not target.op):
         # Anything but a plain True may freeze it.
         frozen = truth(wanted) is not True
-        for_all = target.role == "weights" and target.owner
-        (for_all or target).frozen = frozen
+        subject(target).frozen = frozen
         if target.role == "parameter":
             target.tracks = not frozen
     elif truth(wanted):
@@ -120,6 +118,11 @@ def require_grad(m: Machine, target: Value, wanted: Value, node: Node) -> None:
             target.parents = ()
         target.tracks, target.tensor, target.attached = True, True, Attached.CERTAIN
         m.note("needs-grad", node, target)
+
+
+def subject(value: Value) -> Value:
+    """What is done to `module.parameters()` is done to the module."""
+    return value.owner if value.role == "weights" and value.owner else value
 
 
 def parameter(needs_grad: Value | None) -> Value:
@@ -138,9 +141,9 @@ def weights_attachment(module: Value) -> Attached:
 
 def backward(m: Machine, outputs: Value, call: Call, trains: bool = True) -> None:
     retains = truth(call.keywords.get("retain_graph") or call.keywords.get("retain_variables"))
-    needless = trains and bool(retains) and "create_graph" not in call.keywords
+    kept = trains and bool(retains) and "create_graph" not in call.keywords
     roots = leaves(outputs) if type(outputs) is Value else [m.gather(outputs)]
-    m.trace.backwards.append(Backward(m.site(call.node), roots, needless))
+    m.trace.backwards.append(Backward(m.site(call.node), roots, kept))
     for loop in m.context.loops:
         loop.computes = loop.differentiates = True
         loop.trains |= trains

@@ -129,23 +129,31 @@ class Hook(NamedTuple):
 
 
 class Use(NamedTuple):
-    """Something that one rule looks for, with the values involved."""
+    """Something that one rule looks for, with the values involved: see `UseKind`."""
 
     site: Site
     values: list[Value]
 
 
 class Block(NamedTuple):
-    """A `with` block, or the time between a `start()` and a `stop()`."""
+    """A `with` block of autocast or of the profiler."""
 
+    manager: str
     site: Site
     end: int
 
 
 UseKind = Literal[
-    "cycle", "figure", "close-figure", "remove-hook", "slice-write", "detach-in-place", "cut",
-    "needs-grad", "first-of-data",
-]  # fmt: skip
+    "cycle",  # the iterable
+    "figure",  # the figure
+    "close-figure",
+    "remove-hook",
+    "slice-write",  # the tensor after the write, the tensor before it, the value written
+    "detach-in-place",  # the tensor
+    "cut",  # the result, the tensor that it was cut from
+    "needs-grad",  # the tensor
+    "first-of-data",  # `loss` in `loss.data[0]`
+]
 
 
 @dataclass
@@ -164,7 +172,7 @@ class Trace:
     backwards: list[Backward] = field(default_factory=list)
     hooks: list[Hook] = field(default_factory=list)
     cached_calls: list[tuple[Function, Use]] = field(default_factory=list)
-    blocks: list[tuple[str, Block]] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     uses: dict[UseKind, list[Use]] = field(default_factory=dict)
     escapes: list[Value] = field(default_factory=list)
     """Values handed to code that was not followed."""

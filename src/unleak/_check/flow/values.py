@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Literal
 
 from ..source import Source
+from ..syntax import FunctionNode
 
 if TYPE_CHECKING:
     from .trace import Loop
@@ -20,7 +21,6 @@ Role = Literal[
     "", "module", "parameter", "weights", "loader", "optimizer", "exception", "no-grad", "grad",
     "context",
 ]  # fmt: skip
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 ANY_KEY = "[*]"
 _MOST_PARTS = 24
 _MOST_OTHERS = 30
@@ -219,6 +219,24 @@ def plain(*others: Value) -> Value:
     value.op = "plain"
     value.parents = others
     return value
+
+
+def entry_name(key: object) -> str:
+    """The name under which `attrs` holds the entry for a known key."""
+    return f"[{key!r}]"
+
+
+def as_entries(keywords: dict[str, Value]) -> dict[str, Value]:
+    return {entry_name(key): value for key, value in keywords.items()}
+
+
+def as_keywords(entries: dict[str, Value]) -> dict[str, Value]:
+    return {name.removeprefix("['").removesuffix("']"): value for name, value in entries.items()}
+
+
+def is_object(value: Value) -> bool:
+    """It is known to be something other than a tensor or a constant."""
+    return bool(value.role) or type(value) not in (Value, Const)
 
 
 def contents(value: Value) -> list[Value]:

@@ -53,14 +53,14 @@ TENSOR_METHODS = (
     )
 ) - {"sample"}
 DISTRIBUTION_METHODS = _words("log_prob entropy rsample")
-NEW_VIEW_OF_MODULE = _words(
+RETURN_THE_MODULE = _words(
     "to cuda cpu float double half bfloat16 type share_memory apply to_empty"
 )
-WRAPPERS = _words(
+MODULE_WRAPPERS = _words(
     """compile DistributedDataParallel DataParallel FullyShardedDataParallel script weight_norm
     spectral_norm convert_sync_batchnorm"""
 )
-PROGRESS = _words("tqdm track progress_bar iter reversed sorted islice")
+ITERABLE_WRAPPERS = _words("tqdm track progress_bar iter reversed sorted islice")
 GRAD_SWITCHES = ("no_grad", "inference_mode", "set_grad_enabled")
 
 NO_WEIGHTS = re.compile(

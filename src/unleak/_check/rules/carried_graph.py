@@ -7,13 +7,23 @@ from collections.abc import Iterator
 
 from ..._report.model import Finding, Holder
 from ..._report.words import listing
-from ..flow.functions import last_name
 from ..flow.trace import Loop, Trace
 from ..flow.values import Container, Instance
+from ..syntax import last_name
 from . import steps
 from .chains import Chain, chains
 from .registry import flow_rule
-from .wording import called_from, culprit, finding, line, loop_name, place, quote, with_method
+from .wording import (
+    called_from,
+    culprit,
+    finding,
+    line,
+    loop_name,
+    no_grad_fix,
+    place,
+    quote,
+    with_method,
+)
 
 _COLLECTING = ("add", "lerp", "either", "cat", "slice-write")
 _RESETTERS = ("reset", "init_hidden", "init_state", "detach", "clear", "repackage")
@@ -80,12 +90,13 @@ def _state_fix(trace: Trace, loop: Loop, states: list[Chain]) -> str:
     names = listing([quote(chain.write.site.node) for chain in states])
     first = quote(site.node)
     if not loop.differentiates:
-        return f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
+        return no_grad_fix(loop, site)
     if not loop.trains:
         return f"Start each step from a detached copy: {first} = {first}.detach().requires_grad_()."
     how = f"tuple(t.detach() for t in {first})" if _is_tuple(states[0]) else f"{first}.detach()"
     fix = f"Detach {names} at the end of each step: {first} = {how}"
-    fix += ", and so on" * (len(states) > 1)
+    if len(states) > 1:
+        fix += ", and so on"
     fix += " (for a tuple, detach each part)." if states[0].guessed else "."
     retained = (b.site for b in trace.backwards if b.retains and loop.covers(b.site.time))
     if backward := next(retained, None):

@@ -36,7 +36,8 @@ def chains(trace: Trace, loop: Loop) -> Iterator[Chain]:
                 old[leaf] = old.get(leaf, 0) | 1 << position
     if not old:
         return
-    linked, proven = _spread(trace, loop, old, True), _spread(trace, loop, old, False)
+    linked = _links(trace, loop, old, guesses=True)
+    proven = _links(trace, loop, old, guesses=False)
     taken: set[Value] = set()
     # Of several names for one value, the one written last is the one that is carried.
     for position, slot in sorted(enumerate(slots), key=lambda p: -loop.writes[p[1]].site.time):
@@ -51,8 +52,8 @@ def chains(trace: Trace, loop: Loop) -> Iterator[Chain]:
             yield Chain(slot, loop.writes[slot], values, leaves(first[slot]), guessed)
 
 
-def _spread(trace: Trace, loop: Loop, old: dict[Value, int], guesses: bool) -> dict[Value, int]:
-    """For each value of the second turn, the slots whose old graphs its own graph includes."""
+def _links(trace: Trace, loop: Loop, old: dict[Value, int], guesses: bool) -> dict[Value, int]:
+    """For each value of the second turn, the slots whose old graphs it adds a link to."""
     reaches = dict(old)
     extends: dict[Value, int] = {}
     start, end = (
@@ -63,8 +64,7 @@ def _spread(trace: Trace, loop: Loop, old: dict[Value, int], guesses: bool) -> d
         if value.tracks and (guesses or not value.guessed):
             # Choosing between the old value and a new one, as for a best loss, adds no link.
             links = extends if value.op in _CHOICES else reaches
-            for masks, inherited in ((extends, links), (reaches, reaches)):
-                for parent in value.parents:
-                    if parent in inherited:
-                        masks[value] = masks.get(value, 0) | inherited[parent]
+            for parent in value.parents:
+                extends[value] = extends.get(value, 0) | links.get(parent, 0)
+                reaches[value] = reaches.get(value, 0) | reaches.get(parent, 0)
     return extends

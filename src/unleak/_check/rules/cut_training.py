@@ -9,6 +9,7 @@ from ..._report.words import listing
 from ..flow.graph import ancestors, has_graph, reach
 from ..flow.trace import Forward, Trace
 from ..flow.values import Value
+from ..syntax import uncalled
 from .registry import flow_rule
 from .wording import finding, place, quote, receiver
 
@@ -63,4 +64,4 @@ def _is_optimised(value: Value) -> bool:
 
 
 def _layer_name(call: Forward) -> str:
-    return quote(getattr(call.site.node, "func", call.site.node))
+    return quote(uncalled(call.site.node))

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
-from ..flow.functions import last_name
 from ..flow.trace import Trace
 from ..flow.values import Container, Stream, Value
 from ..flow.vocabulary import LOADER_NAME
+from ..syntax import last_name
 from .registry import flow_rule
 from .wording import finding, place, quote
 

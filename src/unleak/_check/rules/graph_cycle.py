@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
-from ..flow.functions import last_name
 from ..source import Source
+from ..syntax import last_name
 from .registry import syntax_rule
 from .wording import finding, place_in, quote
 

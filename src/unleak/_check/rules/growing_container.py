@@ -16,9 +16,8 @@ from .wording import called_from, finding, loop_name, place, quote
 @flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for add in trace.adds:
-        if add.container.capacity is not None or not (
-            add.container.default_of or add.site.context.loops
-        ):
+        may_repeat = add.container.default_of or add.site.context.loops
+        if add.container.capacity is not None or not may_repeat:
             continue
         tensors = [value for value in leaves(add.item) if value.tensor]
         if tensors and add.container.default_of:
@@ -66,11 +65,8 @@ def _in_default(trace: Trace, add: Add) -> Iterator[Finding]:
     function = add.container.default_of
     loop = next(steps.lasting_loops(trace, add), None)
     called_by_others = not trace.whole_program and add.key is None and not add.container.released
-    if (
-        function
-        and (loop or called_by_others)
-        and not any(map(has_graph, leaves(add.item) if loop else []))
-    ):
+    is_stored_graph = loop and any(map(has_graph, leaves(add.item)))
+    if function and (loop or called_by_others) and not is_stored_graph:
         holder = quote(add.holder)
         certain = loop and add.key is None and steps.frequency(add.site, loop) == "always"
         yield finding(

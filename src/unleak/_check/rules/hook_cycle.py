@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
-from ..flow.functions import parameters
 from ..flow.graph import has_graph
 from ..flow.trace import Trace
 from ..flow.values import Attached, Bound, Class, Function, Scope, Value
+from ..syntax import parameters
 from .registry import flow_rule
 from .wording import finding, place, receiver
 

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 
 from ..._report.model import Finding
 from ..._report.words import plural
-from ..flow.functions import last_name
 from ..flow.trace import Trace
 from ..old_syntax import ASYNC_ARGUMENT
 from ..source import Source
+from ..syntax import last_name
 from .registry import flow_rule, syntax_rule
 from .wording import finding, place, place_in, quote
 
 _OLD_WORDS = re.compile(r"\bVariable\(|\bvolatile\b|\basync[ \t]*=")
+_TOOK_ASYNC = ("cuda", "type", "copy_")
 _IMPORTS_VARIABLE = re.compile(
     r"from\s+torch\.autograd(\.variable)?\s+import\s[^\n]*(\bVariable\b|\*)"
 )
@@ -31,11 +32,7 @@ def find(source: Source) -> Iterator[Finding]:
             if _is_variable(source, node.func):
                 wrappers.append(node)
             for keyword in node.keywords:
-                if keyword.arg == ASYNC_ARGUMENT and last_name(node.func) in (
-                    "cuda",
-                    "type",
-                    "copy_",
-                ):
+                if keyword.arg == ASYNC_ARGUMENT and last_name(node.func) in _TOOK_ASYNC:
                     yield _async(source, keyword)
                 elif keyword.arg == "volatile" and last_name(node.func) in ("Variable", "V"):
                     yield from _volatile(source, keyword, keyword.value)

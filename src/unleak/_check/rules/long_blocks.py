@@ -37,10 +37,7 @@ def find_autocast(trace: Trace) -> Iterator[Finding]:
 @flow_rule
 def find_profiler(trace: Trace) -> Iterator[Finding]:
     for site, loop in _around_loops(trace, "profile"):
-        is_long = (
-            loop.trips > _SHORT_PROFILE if loop.trips else loop.over_batches and not loop.breaks
-        )
-        if is_long and loop.trains:
+        if loop.trains and steps.runs_at_least(loop, _SHORT_PROFILE + 1):
             yield finding(
                 "running-profiler",
                 "warning",
@@ -54,7 +51,7 @@ def find_profiler(trace: Trace) -> Iterator[Finding]:
 
 
 def _around_loops(trace: Trace, name: str) -> Iterator[tuple[Site, Loop]]:
-    for kind, (site, end) in trace.blocks:
-        for loop in trace.loops if kind == name else ():
-            if site.time < loop.start < end and steps.is_step(loop):
+    for manager, site, end in trace.blocks:
+        for loop in trace.loops:
+            if manager == name and site.time < loop.start < end and steps.is_step(loop):
                 yield site, loop

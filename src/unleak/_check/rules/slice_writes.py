@@ -18,7 +18,7 @@ _FEW_WRITES = 16
 
 @flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
-    for site, (written, output, value, _) in trace.of("slice-write"):
+    for site, (written, output, value) in trace.of("slice-write"):
         loops = site.context.loops
         if not loops or not isinstance(site.node, ast.Subscript) or not _is_blank(output):
             continue

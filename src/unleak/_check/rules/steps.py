@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import Literal
 
 from ..._report.model import Severity
-from ..flow.functions import last_name
 from ..flow.graph import ancestors
 from ..flow.trace import Add, Guard, Loop, Site, Trace
 from ..flow.values import Attached, Value
 from ..flow.vocabulary import LOSS_TERM
 from ..source import Source
+from ..syntax import last_name
 
 Frequency = Literal["always", "sometimes", "bounded"]
 _LONG_LOOP = 20
@@ -39,6 +39,11 @@ def is_step(loop: Loop) -> bool:
 def is_innermost(trace: Trace, loop: Loop) -> bool:
     """False for an epoch loop."""
     return not any(loop in other.outer and other.trains and other.repeats for other in trace.loops)
+
+
+def runs_at_least(loop: Loop, turns: int) -> bool:
+    """A whole pass over a loader counts as long enough."""
+    return loop.trips >= turns if loop.trips else loop.over_batches and not loop.breaks
 
 
 def frequency(site: Site, loop: Loop) -> Frequency:
@@ -83,9 +88,9 @@ def severity(trace: Trace, site: Site, loop: Loop, values: list[Value]) -> Sever
     if loop.trains:
         within_batch = not loop.over_batches and any(outer.over_batches for outer in loop.outer)
         return "error" if is_innermost(trace, loop) and not within_batch else "warning"
-    is_long = loop.trips >= _LONG_LOOP if loop.trips else loop.over_batches and not loop.breaks
     unseen_use = any(value.escaped for value in values)
-    return "error" if trace.whole_program and is_long and not unseen_use else "warning"
+    certain = trace.whole_program and runs_at_least(loop, _LONG_LOOP) and not unseen_use
+    return "error" if certain else "warning"
 
 
 def is_reset_elsewhere(trace: Trace, site: Site, holder: ast.AST) -> bool:

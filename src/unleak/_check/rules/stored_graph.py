@@ -11,7 +11,16 @@ from ..flow.trace import Add, Loop, Trace
 from ..flow.values import Value, leaves, whole_number
 from . import steps
 from .registry import flow_rule
-from .wording import called_from, culprit, finding, loop_name, place, quote, with_method
+from .wording import (
+    called_from,
+    culprit,
+    finding,
+    loop_name,
+    no_grad_fix,
+    place,
+    quote,
+    with_method,
+)
 
 _SMALL_CAPACITY = 100
 
@@ -52,15 +61,16 @@ def _report(add: Add, loop: Loop, severity: Severity) -> Finding:
         f"Nothing in {loop_name(loop, site)} empties {holder}.",
         *called_from(site, loop),
     ]
-    if isinstance(stored, (ast.Tuple, ast.List, ast.Dict)) or type(add.item) is not Value:
-        fix = f"Call .detach() on the tensors in {quote(stored)} before storing them."
-    else:
-        fix = f"Store {with_method(stored, 'detach')}, or .item() if it is one number."
-    if stored is not add.expression and add.expression:
-        fix = f"Use {with_method(stored, 'detach')} here in place of {quote(stored)}."
-    if not loop.differentiates:
-        fix = f"Put `with torch.no_grad():` around {loop_name(loop, site)}: it never uses a graph."
     message = f"{holder} keeps each step's result together with its autograd graph"
+    fix = _detaching_fix(add, stored) if loop.differentiates else no_grad_fix(loop, site)
     return finding(
         "stored-graph", severity, place(site), message, evidence, fix, holder=holder, loop=loop
     )
+
+
+def _detaching_fix(add: Add, stored: ast.expr) -> str:
+    if add.expression and stored is not add.expression:
+        return f"Use {with_method(stored, 'detach')} here in place of {quote(stored)}."
+    if isinstance(stored, (ast.Tuple, ast.List, ast.Dict)) or type(add.item) is not Value:
+        return f"Call .detach() on the tensors in {quote(stored)} before storing them."
+    return f"Store {with_method(stored, 'detach')}, or .item() if it is one number."

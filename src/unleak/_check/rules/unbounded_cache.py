@@ -14,12 +14,7 @@ from .wording import finding, line, place, place_in, quote
 
 
 @flow_rule
-def find(trace: Trace) -> Iterator[Finding]:
-    yield from _decorated(trace)
-    yield from _in_dataset(trace)
-
-
-def _decorated(trace: Trace) -> Iterator[Finding]:
+def find_decorated(trace: Trace) -> Iterator[Finding]:
     for function, (site, arguments) in trace.cached_calls:
         source = function.scope.source
         tensors = [value for given in arguments for value in leaves(given) if value.tensor]
@@ -50,7 +45,8 @@ def _decorated(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _in_dataset(trace: Trace) -> Iterator[Finding]:
+@flow_rule
+def find_in_dataset(trace: Trace) -> Iterator[Finding]:
     for add in trace.adds:
         loops = add.site.context.loops
         if add.key is None or not loops or getattr(loops[0].site.node, "name", "") != "__getitem__":

@@ -11,6 +11,7 @@ from ..flow.trace import Loop, Node, Site
 from ..flow.values import Scope, Value, leaves
 from ..flow.vocabulary import DISTRIBUTION_METHODS
 from ..source import Source
+from ..syntax import uncalled
 
 _LONGEST_QUOTE = 60
 _LONGEST_LINE = 400
@@ -67,6 +68,11 @@ def loop_name(loop: Loop, seen_from: Site) -> str:
     return f"the loop at {line(loop.site, seen_from)}"
 
 
+def no_grad_fix(loop: Loop, seen_from: Site) -> str:
+    name = loop_name(loop, seen_from)
+    return f"Put `with torch.no_grad():` around {name}: it never uses a graph."
+
+
 def quote(node: ast.AST) -> str:
     text = ast.unparse(node)
     if len(text) > _LONGEST_QUOTE and isinstance(node, ast.Call):
@@ -76,7 +82,7 @@ def quote(node: ast.AST) -> str:
 
 def receiver(call: Node) -> str:
     """`layer.weight` in `layer.weight.detach_()`."""
-    callee = getattr(call, "func", call)
+    callee = uncalled(call)
     return quote(getattr(callee, "value", callee))
 
 
