@@ -24,6 +24,10 @@ model, kept = torch.nn.Linear(2, 2), []
 for step in range(100):
     kept.append(model(torch.randn(2)))
 """
+CYCLED = """
+import itertools, torch
+streams = list(map(itertools.cycle, [torch.utils.data.DataLoader([])]))
+"""
 TRAINED = """
 import torch
 from torch.autograd import Variable
@@ -52,8 +56,9 @@ for step in range(100):
             TRAINED.format("out = Variable(out.data, requires_grad=True)"),
             "in place of Variable(out.data, requires_grad=True).",
         ),
+        (CYCLED, "itertools.repeat(loader)"),
     ],
-    ids=["GRU", "LSTM", "update by hand", "prediction", "field", "table", "policy", "re-wrap"],
+    ids=["GRU", "LSTM", "by hand", "prediction", "field", "table", "policy", "re-wrap", "map"],
 )
 def test_the_fix_suits_the_value(project, program, advice):
     write(project, program)

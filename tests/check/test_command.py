@@ -66,6 +66,12 @@ def test_a_silenced_leak_is_counted(project):
     assert "1 silenced" in report.reason
 
 
+def test_lines_are_counted_as_an_editor_does(project):
+    for name, text in {"empty.py": "", "ended.py": "a\nb\n", "open.py": "a\nb"}.items():
+        (project / name).write_text(text)
+    assert check(["."]).watched == ["3 files, 4 lines"]
+
+
 def test_an_empty_folder_is_inconclusive(project):
     assert check(["."]).verdict == "inconclusive"
 

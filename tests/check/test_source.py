@@ -36,7 +36,13 @@ def test_a_snippet_that_keeps_its_indentation_is_read(project):
 
 
 @pytest.mark.parametrize(
-    "line", ["if total <> 0: print 'a',", "i = 0; print 'b'", "raise ValueError, 'no'"]
+    "line",
+    [
+        "if total <> 0: print 'a',",
+        "i = 0; print 'b'",
+        "raise ValueError, 'no'",
+        "try: pass\nexcept (KeyError, OSError), error: pass",
+    ],
 )
 def test_python_2_is_read(project, line):
     (project / "a.py").write_text(f"{LEAK}{line}\n", encoding="utf-8")

@@ -37,7 +37,7 @@ def inspect(project: Project, path: Path) -> Inspection:
     result = Inspection(path)
     try:
         source = project.read(path)
-        result.lines = source.text.count("\n") + (not source.text.endswith("\n"))
+        result.lines = len(source.lines) if source.lines[-1] else len(source.lines) - 1
         result.problems += source.skipped
         _apply_rules(project, source, result)
     except UnleakError as error:

@@ -13,7 +13,7 @@ _REWRITES = (
     (re.compile(r"\basync(?=[ \t]*=(?!=))"), ASYNC_ARGUMENT),
     (re.compile(rf"^({_BEFORE_STATEMENT})print[ \t]+(?:>>|(?![ \t(=]))", re.M), r"\1_ = "),
     (re.compile(r"^([ \t]*)_ = (?=$|#)", re.M), r"\1pass "),
-    (re.compile(r"^([ \t]*except [\w.]+), *(\w+):", re.M), r"\1 as \2:"),
+    (re.compile(r"^([ \t]*except (?:[\w.]+|\([\w., ]+\))), *(\w+):", re.M), r"\1 as \2:"),
     (re.compile(r"^([ \t]*raise [\w.]+),", re.M), r"\1 from "),
     (re.compile(r" <> "), " != "),
 )

@@ -99,10 +99,9 @@ def _torch(m: Machine, dotted: str, call: Call) -> Value | None:
         return Const(None)
     if dotted == "torch.autograd.grad" and (outputs := call.argument(0, "outputs")):
         tensors.backward(m, outputs, call, trains=False)
-        keeps_graph = truth(call.keywords.get("create_graph", Const(False))) is not False
-        return (
-            m.derive("grad", [outputs]) if keeps_graph else tensors.without_graph("grad", outputs)
-        )
+        if tensors.may_create_graph(call):
+            return m.derive("grad", [outputs])
+        return tensors.without_graph("grad", outputs)
     if package.endswith("checkpoint") and name == "checkpoint" and first:
         return m.call(first, Call(call.node, call.args[1:], {}, call.spread))
     if package == "torch.optim":

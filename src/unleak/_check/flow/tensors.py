@@ -141,12 +141,16 @@ def weights_attachment(module: Value) -> Attached:
 
 def backward(m: Machine, outputs: Value, call: Call, trains: bool = True) -> None:
     retains = truth(call.keywords.get("retain_graph") or call.keywords.get("retain_variables"))
-    kept = trains and bool(retains) and "create_graph" not in call.keywords
+    kept = trains and bool(retains) and not may_create_graph(call)
     roots = leaves(outputs) if type(outputs) is Value else [m.gather(outputs)]
     m.trace.backwards.append(Backward(m.site(call.node), roots, kept))
     for loop in m.context.loops:
         loop.computes = loop.differentiates = True
         loop.trains |= trains
+
+
+def may_create_graph(call: Call) -> bool:
+    return truth(call.keywords.get("create_graph", Const(False))) is not False
 
 
 def _make(m: Machine, op: str, call: Call) -> Value:

@@ -118,7 +118,7 @@ class Backward(NamedTuple):
     site: Site
     roots: list[Value]
     retains: bool
-    """`retain_graph=True` was passed to `backward`, and `create_graph` was not."""
+    """`retain_graph=True` was passed to `backward`, with `create_graph` off."""
 
 
 class Hook(NamedTuple):

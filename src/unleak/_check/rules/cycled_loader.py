@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
-from ..flow.trace import Trace
+from ..flow.trace import Node, Trace
 from ..flow.values import Container, Stream, Value
 from ..flow.vocabulary import LOADER_NAME
 from ..syntax import last_name
@@ -17,12 +17,12 @@ from .wording import finding, place, quote
 @flow_rule
 def find(trace: Trace) -> Iterator[Finding]:
     for site, (iterable,) in trace.of("cycle"):
-        given = site.node.args[0] if isinstance(site.node, ast.Call) else site.node
+        given = _argument(site.node)
         certain = _is_loader(iterable)
         name = last_name(given) or iterable.name
         is_named_so = LOADER_NAME.search(name) and not name.endswith("s")
         if certain or (is_named_so and not isinstance(iterable, Container)):
-            loader = quote(given)
+            loader = quote(given) if given else "loader"
             yield finding(
                 "cycled-loader",
                 "error" if certain else "warning",
@@ -38,7 +38,14 @@ def find(trace: Trace) -> Iterator[Finding]:
             )
 
 
+def _argument(call: Node) -> ast.expr | None:
+    """None where the call does not show it, as in `map(cycle, loaders)`."""
+    if isinstance(call, ast.Call) and call.args and last_name(call.func) != "map":
+        return call.args[0]
+    return None
+
+
 def _is_loader(value: Value) -> bool:
-    return (
-        any(map(_is_loader, value.sources)) if isinstance(value, Stream) else value.role == "loader"
-    )
+    if isinstance(value, Stream):
+        return any(map(_is_loader, value.sources))
+    return value.role == "loader"

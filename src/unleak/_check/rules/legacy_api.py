@@ -18,7 +18,7 @@ from .wording import finding, place, place_in, quote
 _OLD_WORDS = re.compile(r"\bVariable\(|\bvolatile\b|\basync[ \t]*=")
 _TOOK_ASYNC = ("cuda", "type", "copy_")
 _IMPORTS_VARIABLE = re.compile(
-    r"from\s+torch\.autograd(\.variable)?\s+import\s[^\n]*(\bVariable\b|\*)"
+    r"from\s+torch\.autograd(\.variable)?\s+import\s+(\([^)]*|[^\n]*)(\bVariable\b|\*)"
 )
 
 

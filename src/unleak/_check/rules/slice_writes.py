@@ -34,7 +34,7 @@ def find(trace: Trace) -> Iterator[Finding]:
                 place(site),
                 f"each write into {name} makes backward copy all of {name} once more",
                 [
-                    f"{loop_name(loop, site).capitalize()} writes one slice a turn with gradients "
+                    f"Each turn of {loop_name(loop, site)} writes one slice with gradients "
                     "on, so backward's work grows with the square of the number of turns."
                 ],
                 f"Append the pieces to a list, and make {name} with torch.stack after the loop.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from ..._report.model import Finding
@@ -55,10 +56,8 @@ def find_in_dataset(trace: Trace) -> Iterator[Finding]:
         holds_arrays = any(value.tensor for value in leaves(add.item))
         lasts = container.born < loop.start and loop not in container.released_in
         # A size check or an option such as `if self.cache:` shows that someone thought of this.
-        is_plain_lookup = all(
-            " in " in quote(guard.test) and " and " not in quote(guard.test)
-            for guard in add.site.context.guards
-        )
+        tests = (ast.unparse(guard.test) for guard in add.site.context.guards)
+        is_plain_lookup = all(" in " in test and " and " not in test for test in tests)
         if holds_arrays and lasts and is_plain_lookup and steps.varies(add.key, loop):
             holder = quote(add.holder)
             yield finding(
