@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._report.model import Finding, Fix
 from .._report.words import MIB, plural, size
 from .history import Failure, History
-from .lines import by_line, content, locate
+from .lines import LINES_SHOWN, by_line, content, locate
 from .steps import FEWEST_STEPS, Steps
 
 _WORTH_A_NOTE = 64 * MIB
@@ -31,7 +31,7 @@ def out_of_memory(history: History) -> Finding | None:
         device=device,
         contents=[
             content(line, device, line.bytes)
-            for line in by_line(history.alive_at(failure.moment))[:8]
+            for line in by_line(history.alive_at(failure.moment))[:LINES_SHOWN]
         ],
         evidence=[
             f"Tensors used {size(failure.live)}, PyTorch had reserved {size(failure.reserved)}, "

@@ -37,7 +37,7 @@ class Failure:
     device_free: int
     stack: Stack | None
     live: int
-    """Less what was live at the start, until the replay ends; `reserved` likewise."""
+    """During the replay, this and `reserved` lack what there was at the start of the trace."""
     reserved: int
 
 

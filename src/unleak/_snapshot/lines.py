@@ -9,6 +9,8 @@ from .._report.model import Content, Finding, Place
 from .._report.words import plural
 from .history import Block
 
+LINES_SHOWN = 8
+
 
 @dataclass
 class Line:

@@ -91,7 +91,7 @@ class _Parser:
             raise _misfit("it has no 'segments'")
         segments: dict[int, list[Segment]] = defaultdict(list)
         for segment in self._items(snapshot["segments"], "'segments'"):
-            segments[_count(segment, "device", 0)].append(self._segment(segment))
+            segments[_number(segment, "device", 0)].append(self._segment(segment))
         traces = snapshot.get("device_traces", [])
         if type(traces) is not list:
             raise _misfit("'device_traces' is not a list")
@@ -115,15 +115,15 @@ class _Parser:
         return value
 
     def _segment(self, entry: dict[str, Any]) -> Segment:
-        segment = Segment(_count(entry, "total_size"), entry.get("is_expandable") is True)
-        address = _count(entry, "address")
+        segment = Segment(_number(entry, "total_size"), entry.get("is_expandable") is True)
+        address = _number(entry, "address")
         for block in self._items(entry.get("blocks"), "a segment's 'blocks'"):
-            address, rounded = _count(block, "address", address), _count(block, "size")
+            address, rounded = _number(block, "address", address), _number(block, "size")
             state = block.get("state")
             if state == "active_allocated":
                 # Before torch 2.1, the size asked for and the frames were under 'history'.
                 origin = next(iter(self._items(block.get("history", []), "'history'")), block)
-                requested = _count(block, "requested_size", _count(origin, "real_size", rounded))
+                requested = _number(block, "requested_size", _number(origin, "real_size", rounded))
                 stack = self._stack(origin) if origin.get("frames") else None
                 segment.live.append(LiveBlock(address, requested, stack))
             elif state == "inactive":
@@ -138,9 +138,9 @@ class _Parser:
             if type(action) is not str:
                 raise _misfit("a trace entry has no 'action'")
             if action in _ACTIONS:
-                address = _count(entry, "device_free" if action == "oom" else "addr")
+                address = _number(entry, "device_free" if action == "oom" else "addr")
                 stack = self._stack(entry) if action in _ACTIONS_WITH_STACKS else None
-                events.append(Event(action, address, _count(entry, "size"), stack))
+                events.append(Event(action, address, _number(entry, "size"), stack))
         return events
 
     def _stack(self, entry: dict[str, Any]) -> Stack:
@@ -168,7 +168,7 @@ def _checked_frame(entry: object) -> Frame:
     raise _misfit("a frame lacks its 'filename', 'line' or 'name'")
 
 
-def _count(entry: dict[str, Any], key: str, default: int | None = None) -> int:
+def _number(entry: dict[str, Any], key: str, default: int | None = None) -> int:
     value = entry.get(key, default)
     if type(value) is not int or not 0 <= value < 1 << (64 if key.startswith("addr") else 48):
         raise _misfit(f"{key!r} is missing, or is not a plausible number")

@@ -66,25 +66,25 @@ class Stacks:
 
 
 def _is_python(frame: Frame) -> bool:
-    return frame.line > 0 and _in(_PYTHON_FILE, frame.file)
+    return frame.line > 0 and _matches(_PYTHON_FILE, frame.file)
 
 
 @lru_cache(maxsize=1 << 14)
-def _in(pattern: str, file: str) -> bool:
+def _matches(pattern: str, file: str) -> bool:
     return bool(re.search(pattern, file.replace("\\", "/")))
 
 
 def _place(frames: tuple[Frame, ...]) -> Place | None:
     """The innermost line of the user's code, or else of the library nearest to it."""
-    outside_torch = [frame for frame in frames if not _in(_TORCH_FILE, frame.file)]
-    own = [frame for frame in outside_torch if not _in(_LIBRARY_FILE, frame.file)]
+    outside_torch = [frame for frame in frames if not _matches(_TORCH_FILE, frame.file)]
+    own = [frame for frame in outside_torch if not _matches(_LIBRARY_FILE, frame.file)]
     best = own or outside_torch or frames
     return Place(*best[-1]) if best else None
 
 
 def _outermost_call(frames: tuple[Frame, ...]) -> tuple[Phase, tuple[Frame, ...]]:
     # Autograd runs backward on a thread of its own, where there are no Python frames.
-    if not frames or _in(_BACKWARD_FILE, frames[0].file):
+    if not frames or _matches(_BACKWARD_FILE, frames[0].file):
         return "backward", ()
     # Lightning runs the whole step as an optimizer's closure, and some people train in __init__,
     # so a forward or backward call further in outranks both.
@@ -99,6 +99,6 @@ def _outermost_call(frames: tuple[Frame, ...]) -> tuple[Phase, tuple[Frame, ...]
             phase, end = "other", len(frames)
         elif phase == "other" and frame.function in _SETUP_CALLS:
             phase, end = "setup", depth
-        elif phase == "other" and _in(_OPTIMIZER_FILE, frame.file):
+        elif phase == "other" and _matches(_OPTIMIZER_FILE, frame.file):
             phase, end = "optimizer", depth
     return phase, frames[:end]

@@ -21,6 +21,13 @@ FEWEST_STEPS = 5
 _ELSEWHERE = -1
 # In allocations: about as long as the intermediate results of one expression live.
 _BRIEF = 4
+# What a block is, if it outlives the call that made it.
+_LASTING: dict[Phase, Category] = {
+    "setup": "parameters",
+    "forward": "activations",
+    "backward": "gradients",
+    "optimizer": "optimizer state",
+}
 
 
 @dataclass
@@ -44,10 +51,10 @@ class Steps:
         )
         by_call: dict[object, list[_Visit]] = defaultdict(list)
         moment = 0
-        for call, allocations in groupby(calls):
+        for (call, phase), allocations in groupby(calls):
             first, moment = moment + 1, moment + sum(1 for _ in allocations)
-            self._visits.append(_Visit(call[1], first, moment))
-            by_call[call].append(self._visits[-1])
+            self._visits.append(_Visit(phase, first, moment))
+            by_call[call, phase].append(self._visits[-1])
         self._firsts = [visit.first for visit in self._visits]
         loop = _batch_loop(list(by_call.values()), history) if self.has_stacks else []
         self.starts = [visit.first for visit in loop]
@@ -79,14 +86,6 @@ class Steps:
         return self._visits[bisect_right(self._firsts, moment) - 1]
 
 
-_LASTING: dict[Phase, Category] = {
-    "setup": "parameters",
-    "forward": "activations",
-    "backward": "gradients",
-    "optimizer": "optimizer state",
-}
-
-
 def _batch_loop(calls: list[list[_Visit]], history: History) -> list[_Visit]:
     """The visits to the one call that best marks the steps."""
     moments = len(history.traced)
@@ -96,12 +95,15 @@ def _batch_loop(calls: list[list[_Visit]], history: History) -> list[_Visit]:
     ):
         return []
 
+    def spans_trace(visits: list[_Visit]) -> bool:
+        return len(visits) > 1 and visits[-1].last - visits[0].first >= moments / 2
+
     def merit(visits: list[_Visit]) -> tuple[bool, bool, int]:
-        spans_trace = len(visits) > 1 and visits[-1].last - visits[0].first >= moments / 2
         # Backward comes once a batch, however the loops within the batch nest.
         is_backward = visits[0].phase == "backward"
-        return spans_trace, is_backward, sum(visit.last - visit.first + 1 for visit in visits)
+        allocations = sum(visit.last - visit.first + 1 for visit in visits)
+        return spans_trace(visits), is_backward, allocations
 
     candidates = [visits for visits in calls if visits[0].phase != "setup"]
     best = max(candidates, key=merit, default=[])
-    return best if best and (len(best) < FEWEST_STEPS or merit(best)[0]) else []
+    return best if len(best) < FEWEST_STEPS or spans_trace(best) else []

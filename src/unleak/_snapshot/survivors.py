@@ -11,10 +11,10 @@ from statistics import median
 from .._report.model import Finding, Fix, Growth
 from .._report.words import KIB, MIB, plural, size
 from .history import Block, History
-from .lines import by_line, content, line_key, locate
+from .lines import LINES_SHOWN, by_line, content, line_key, locate
 from .stacks import Stack
 from .steps import FEWEST_STEPS, Steps
-from .timelines import PROCESS, step_marks
+from .timelines import PROCESS, even_marks
 
 SMALL_RATE = 16 * KIB
 _TOTAL_THAT_MATTERS = 256 * MIB
@@ -36,7 +36,8 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
         return None
     blocks = [block for pile in piles.values() for block in pile.blocks]
     older = [block for block in history.older if block.stack in piles and block.last is None]
-    kept = sum(block.size for block in (*blocks, *older))
+    older_bytes = sum(block.size for block in older)
+    kept = older_bytes + sum(block.size for block in blocks)
     lines = by_line(blocks)
     rates: Counter[object] = Counter()
     for stack, pile in piles.items():
@@ -52,7 +53,8 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
         bytes=kept,
         device=history.device.name,
         contents=[
-            content(line, history.device.name, rates[line_key(line.place)]) for line in lines[:8]
+            content(line, history.device.name, rates[line_key(line.place)])
+            for line in lines[:LINES_SHOWN]
         ],
         evidence=[
             f"{plural(len(blocks), 'block')} made in steps {max(first_step, 1):,} to "
@@ -66,12 +68,10 @@ def surviving_blocks(history: History, steps: Steps) -> Finding | None:
             "(.item()), or a copy without its graph (.detach().cpu()). "
             "`unleak run` on the same program names the variable and the line."
         ),
-        growth=_growth(blocks, older, steps),
+        growth=_growth(blocks, older_bytes, steps),
     )
     if older:
-        finding.evidence.insert(
-            1, f"The same lines made {size(kept - sum(b.size for b in blocks))} more before it."
-        )
+        finding.evidence.insert(1, f"The same lines made {size(older_bytes)} more before it.")
     return locate(finding, next((line.place for line in lines if line.place), None))
 
 
@@ -124,12 +124,12 @@ def _rate(blocks: list[Block], steps: Steps) -> float:
     return sum(gained[step] for step in settled[1:]) / span
 
 
-def _growth(blocks: list[Block], older: list[Block], steps: Steps) -> Growth:
+def _growth(blocks: list[Block], older_bytes: int, steps: Steps) -> Growth:
     gained = [0] * (len(steps) + 1)
-    gained[0] = sum(block.size for block in older)
+    gained[0] = older_bytes
     for block in blocks:
         gained[steps.at(block.born)] += block.size
     totals = list(accumulate(gained))
-    marks = step_marks(len(steps))
+    marks = even_marks(len(steps))
     # What a step leaves behind is the floor of the next one.
     return Growth(PROCESS, marks, [totals[mark - 1] for mark in marks])

@@ -13,7 +13,7 @@ PROCESS = "main"
 _MOST_POINTS = 1000
 
 
-def step_marks(count: int) -> list[int]:
+def even_marks(count: int) -> list[int]:
     """Evenly spaced numbers from 1 to `count`, which is always the last."""
     points = min(count, _MOST_POINTS)
     return [count * point // points for point in range(1, points + 1)]
@@ -25,10 +25,10 @@ def timelines(history: History, steps: Steps) -> list[Timeline]:
         return []
     unit: Literal["step", "allocation"]
     if len(steps) >= FEWEST_STEPS:
-        unit, marks = "step", step_marks(len(steps))
+        unit, marks = "step", even_marks(len(steps))
         ends = [*(steps.starts[mark] for mark in marks[:-1]), moments + 1]
     else:
-        unit, marks = "allocation", step_marks(moments)
+        unit, marks = "allocation", even_marks(moments)
         ends = [mark + 1 for mark in marks]
     failure = history.failures[-1] if history.failures else None
 
