@@ -6,14 +6,28 @@ def test_an_evaluation_function_is_decorated_innermost():
     source = """
         import torch as th
         class Trainer:
-            @staticmethod
-            def validate(model):
-                y = model(x)  #!
-                model.train()
+            @timed
+            def validate(self):
+                self.model.eval()
+                y = self.model(x)  #!
+                self.model.train()
         def train():
             loss.backward()
     """
-    assert "    @staticmethod\n    @th.no_grad()\n    def validate" in first(source, "no-grad")
+    assert "    @timed\n    @th.no_grad()\n    def validate" in first(source, "no-grad")
+
+
+def test_a_function_that_starts_a_trainer_is_not_decorated():
+    source = """
+        import torch
+        class Trainer:
+            def train(self):
+                loss.backward()
+        def run():
+            trainer.train()
+            y = model(x)  #!
+    """
+    assert "    with torch.no_grad():\n        y = model(x)\n" in first(source, "no-grad")
 
 
 def test_a_function_that_trains_gets_a_block_and_torch_is_imported():
@@ -142,6 +156,11 @@ def test_slice_writes_are_collected_and_stacked():
                 out.append(f(x))
             return torch.stack(out)
     """)
+
+
+def test_a_counter_that_the_loop_still_needs_is_kept():
+    edited = slice_writes("t, x in enumerate(xs)", "out[start:end] = f(x, t)")
+    assert "for t, x in enumerate(xs):\n        out.append(f(x, t))\n" in edited
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,30 @@ def test_with_a_backward_pass_every_few_turns_the_cut_can_follow_it():
     assert any(text.endswith(ending) for text in attempts(source, "detach-carried", "h"))
 
 
+def test_a_state_of_the_validation_loop_is_cut_inside_that_loop():
+    source = """
+        h = zeros()
+        for epoch in range(9):
+            for x in training:
+                model(x).backward()
+            for x in validation:  #loop
+                h = cell(x, h)  #!
+    """
+    assert "        h = cell(x, h.detach())\n" in cut(source)
+
+
+def test_a_time_loop_is_no_step_when_a_later_loop_backpropagates_it():
+    source = """
+        h = zeros()
+        for window in data:
+            for x in window:  #loop
+                h = cell(x, h)  #!
+            for head in heads:
+                head(h).backward(retain_graph=True)
+    """
+    assert "    h = h.detach()\n    for x in window:\n" in cut(source)
+
+
 def test_a_list_of_states_stays_a_list():
     source = """
         h = [zeros(), zeros()]

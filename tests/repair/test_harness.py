@@ -101,6 +101,11 @@ def test_written_files_are_listed_and_temporary_ones_are_not(tmp_path, runner, m
     assert runner("train.py")({}).written == [str(tmp_path / "log.txt"), "native.bin", "old.pt"]
 
 
+def test_the_watched_file_functions_can_be_pickled(runner):
+    source = "import os, pickle; f = [open, os.remove]; print(pickle.loads(pickle.dumps(f)) == f)"
+    assert runner("-c", source)({}).output == ["True"]
+
+
 UNSEEDED = """
     import random, sys
     import numpy as np, torch

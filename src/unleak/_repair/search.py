@@ -61,6 +61,7 @@ class Search:
         self._announce = announce
         self._files: dict[str, SourceFile | None] = {}
         self._tried: set[tuple[str, ...]] = set()
+        # The purposes of remedies that have cut a gradient, and of those that changed a digit.
         self._cutting: set[tuple[str, ...]] = set()
         self._rounding: set[tuple[str, ...]] = set()
         self._together = True
@@ -101,7 +102,7 @@ class Search:
         # gradient that they cut.
         for leeway in ("later steps", "reordering"):
             group = [option for option in group if leeway_of(option.remedy) == leeway] or group
-        return group[: None if self._together else 1]
+        return group if self._together else group[:1]
 
     def _next_option(self, finding: Finding) -> Option | None:
         options = self._bench.options(finding)
@@ -133,7 +134,8 @@ class Search:
         before = self._outcome.after
         texts = dict(self._outcome.texts)
         for name, text in self._bench.edited(group).items():
-            texts.update({source: text for source in [self._files[name]] if source})
+            if source := self._files[name]:
+                texts[source] = text
         places = [change.place for option in group for change in option.remedy.changes]
         where = listing(list(dict.fromkeys(f"{place.file}:{place.line}" for place in places)))
         after = self._start(texts, f"trying a repair of {where}")

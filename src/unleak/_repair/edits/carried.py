@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from .flow import BACKWARD_CALLS
+from .flow import BACKWARD_CALLS, feeds_backward
 from .initial import first_values, may_be_none, starts_as_number
 from .rewrite import Insert
 from .site import Candidate, Site, best_first, guesses
@@ -29,7 +29,7 @@ def detach_carried(site: Site) -> Iterator[Candidate]:
         # A local variable is carried only if it came in as a parameter.
         here = list(_before_first_read(site, state, None))
     if step:
-        after = list(_after_backward(site, tree, step, tree.code(state)))
+        after = list(_after_backward(site, state, tree, step, tree.code(state)))
         yield from best_first(here + after)
     else:
         outside, called_many_times = _in_calling_loop(site, state)
@@ -56,6 +56,8 @@ def _step_loop(site: Site, state: cst.BaseExpression) -> Loop | None:
     loops = tree.loops(state)
     measured = tree.loop_at(place.line) if place and place.file == site.change.place.file else None
     with_backward = next((loop for loop in loops if _backward_calls(tree, loop)), None)
+    if with_backward and measured in loops and _trains_elsewhere(tree, with_backward, state):
+        return measured
     if with_backward or measured in loops:
         return with_backward or measured
     if place is None and loops and isinstance(state, cst.Name):
@@ -63,6 +65,15 @@ def _step_loop(site: Site, state: cst.BaseExpression) -> Loop | None:
         if not any(isinstance(tree.parent(use), cst.Param) for use in outside):
             return loops[-1]
     return None
+
+
+def _trains_elsewhere(tree: Tree, outer: Loop, state: cst.BaseExpression) -> bool:
+    """Whether backward belongs to another phase of `outer`, as training does beside validation."""
+    calls = _backward_calls(tree, outer)
+    if any(tree.holds(loop, state) for call in calls for loop in tree.loops(call)[:1]):
+        return False
+    comes_first = all(tree.precedes(call, state) for call in calls)
+    return comes_first or not feeds_backward(tree, [state], state)
 
 
 def _backward_calls(tree: Tree, node: cst.CSTNode) -> list[cst.Call]:
@@ -119,10 +130,11 @@ def _before_first_read(
     yield from _cuts(site, state, tree.code(state), anchor, guarded=may_be_none(tree, state))
 
 
-def _after_backward(site: Site, tree: Tree, loop: Loop, path: str) -> Iterator[Candidate]:
+def _after_backward(
+    site: Site, state: cst.BaseExpression, tree: Tree, loop: Loop, path: str
+) -> Iterator[Candidate]:
     """Cuts when the step is over, which also leaves a learned first state its gradient."""
-    state = _assigned_state(site)
-    if not state or isinstance(state, cst.Subscript):
+    if isinstance(state, cst.Subscript):
         return
     calls = _backward_calls(tree, loop)
     block = tree.parent(tree.statement(calls[-1])) if calls else loop.body
@@ -144,19 +156,25 @@ def _in_calling_loop(site: Site, state: cst.BaseExpression) -> tuple[list[Candid
     if not tree or not loop:
         return [], False
     loop = next((each for each in (loop, *tree.loops(loop)) if _backward_calls(tree, each)), loop)
-    holders = [finding.holder or "", *(other.holder for other in finding.also)]
-    for holder in holders:
+    for holder in [finding.holder or "", *(other.holder for other in finding.also)]:
         owner, _, name = holder.rpartition(".")
-        root, dot, rest = owner.partition(".")
-        for spelling in (owner, f"self{dot}{rest}") if name == site.change.name else ():
-            uses = [u for u in tree.expressions(loop) if tree.code(u) == root]
-            if spelling != owner or not uses:
-                uses = [u for u in tree.expressions(loop) if tree.code(u) == spelling]
-            if uses:
-                repeated = any(_runs_in_inner_loop(tree, use, loop) for use in uses)
-                return list(_after_backward(site, tree, loop, f"{spelling}.{name}")), repeated
-    inner = [node for node in tree.walk(loop.body) if isinstance(node, LOOPS)]
-    return [], bool(inner)
+        if name != site.change.name:
+            continue
+        spelling, uses = _mentions(tree, loop, owner)
+        if uses:
+            cuts = _after_backward(site, state, tree, loop, f"{spelling}.{name}")
+            return list(cuts), any(_runs_in_inner_loop(tree, use, loop) for use in uses)
+    return [], any(isinstance(node, LOOPS) for node in tree.walk(loop.body))
+
+
+def _mentions(tree: Tree, loop: Loop, owner: str) -> tuple[str, list[cst.BaseExpression]]:
+    """How the loop spells `trainer.model`, which in a method is `self.model`, and where."""
+    root, dot, rest = owner.partition(".")
+    in_method = f"self{dot}{rest}"
+    for spelling, sought in ((owner, root), (in_method, in_method)):
+        if uses := [use for use in tree.expressions(loop) if tree.code(use) == sought]:
+            return spelling, uses
+    return owner, []
 
 
 def _runs_in_inner_loop(tree: Tree, use: cst.BaseExpression, step: Loop) -> bool:

@@ -9,8 +9,8 @@ import libcst as cst
 from .flow import BACKWARD_CALLS, feeds_backward
 from .rewrite import Replace, Wrap
 from .site import Candidate, Site, best_first, guesses
-from .syntax import called, imported
-from .tree import Tree
+from .syntax import called, imported, receiver
+from .tree import Tree, last_name
 
 # These do more than evaluate, whatever one run happened to show.
 _NEVER_DECORATED = {"forward", "main", "training_step", "compute_loss"}
@@ -104,13 +104,19 @@ def _trains(tree: Tree, node: cst.CSTNode) -> bool:
     functions = tree.find(tree.module, cst.FunctionDef)
     reached = [node]
     for code in reached:
-        calls = tree.find(code, cst.Call)
-        # `model.train()` only sets a mode, whatever else is named `train`.
-        names = {called(call) for call in calls if tree.code(call.func).split(".")[1:] != ["train"]}
+        names = {called(call) for call in tree.find(code, cst.Call) if not _sets_mode(tree, call)}
         if names & BACKWARD_CALLS:
             return True
         reached += [f for f in functions if f.name.value in names and f not in reached]
     return False
+
+
+def _sets_mode(tree: Tree, call: cst.Call) -> bool:
+    """True for `model.train()`, and false for `trainer.train()`, which has no `eval` beside it."""
+    owner = receiver(call)
+    if called(call) != "train" or owner is None:
+        return False
+    return any(last_name(tree.parent(use)) == "eval" for use in tree.repeats(tree.module, owner))
 
 
 def _training_condition(tree: Tree, node: cst.CSTNode) -> str | None:

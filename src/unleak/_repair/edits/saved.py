@@ -101,7 +101,7 @@ def _reading(
     context = backward.params.params[0].name.value
     rewrites: list[Rewrite] = []
     variables: list[str] = []
-    first_use: cst.CSTNode = backward.body
+    reads: list[cst.BaseExpression] = []
     for name in names:
         uses = [u for u in tree.references(backward, name) if tree.code(u) == f"{context}.{name}"]
         copy = _copied_to(tree, uses[0], backward) if len(uses) == 1 else None
@@ -111,9 +111,10 @@ def _reading(
             rewrites.append(Remove(tree.statement(uses[0])))
         else:
             rewrites += [replace_with(use, cst.Name(variable)) for use in uses]
-        first_use = min([*uses, first_use], key=lambda use: (use is backward.body, tree.line(use)))
-    if first_use is backward.body or not isinstance(backward.body, cst.IndentedBlock):
+        reads += uses
+    if not reads or not isinstance(backward.body, cst.IndentedBlock):
         return []
+    first_use = min(reads, key=tree.line)
     if already_saves:
         unpacking = _longer_unpacking(tree, backward, variables, first_use)
         return rewrites + unpacking if unpacking else []

@@ -49,7 +49,7 @@ def _collected(tree: Tree, write: cst.Assign, target: cst.Subscript) -> Iterator
         replace_with(allocation, cst.List([])),
         Replace(write, "append", append),
         *imports,
-        *_without_counter(tree, loop),
+        *_without_counter(tree, loop, target),
     ]
     name = tree.code(output)
     if name.isidentifier() and len(later) == 1 and isinstance(tree.parent(later[0]), cst.Return):
@@ -59,12 +59,13 @@ def _collected(tree: Tree, write: cst.Assign, target: cst.Subscript) -> Iterator
     yield Candidate(rewrites)
 
 
-def _without_counter(tree: Tree, loop: cst.For) -> list[Rewrite]:
+def _without_counter(tree: Tree, loop: cst.For, written: cst.Subscript) -> list[Rewrite]:
     """Drops an `enumerate` that only the write needed."""
     if called(loop.iter) != "enumerate" or not isinstance(loop.target, cst.Tuple):
         return []
     counter, item = loop.target.elements[0].value, loop.target.elements[-1].value
-    if len(tree.repeats(tree.scope(loop), counter)) > 2:
+    uses = tree.repeats(tree.scope(loop), counter)
+    if any(use is not counter and not tree.holds(written, use) for use in uses):
         return []
     return [
         replace_with(loop.target, item),

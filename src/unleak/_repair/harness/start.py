@@ -48,12 +48,13 @@ def start(folder: str | None = None) -> None:
 def _seed_python(seed: int) -> None:
     """An unseeded program draws the same numbers in every run. One that seeds itself wins."""
     random.seed(seed)
-    forks = [seed]
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=lambda: forks.append(forks.pop() + 1),
-            after_in_child=lambda: random.seed(forks[0]),
-        )
+
+    def advance() -> None:
+        nonlocal seed
+        seed += 1
+
+    if hasattr(os, "register_at_fork"):  # `random` reseeds each forked child from the system.
+        os.register_at_fork(before=advance, after_in_child=lambda: random.seed(seed))
 
 
 def _seed_numpy(module: Any, seed: int) -> None:

@@ -35,10 +35,10 @@ class Watcher:
 
         def on_move(src: object = None, dst: object = None, **__: object) -> None:
             self._note("written", dst)
-            self._note_removal(src, -1)
+            self._note_removal(src, None)
 
         def on_remove(path: object = None, dir_fd: int | None = None) -> None:
-            self._note_removal(path, -1 if dir_fd is None else dir_fd)
+            self._note_removal(path, dir_fd)
 
         def on_mkdir(path: object = None, *_: object, **__: object) -> None:
             # Native code writes unseen, but mostly into a folder that the program asked for.
@@ -59,13 +59,13 @@ class Watcher:
         if hasattr(*SAVE_ENTRY):
             _precede(*SAVE_ENTRY, partial(self._note, "written"))
 
-    def _note_removal(self, path: Any, folder: int) -> None:
+    def _note_removal(self, path: Any, dir_fd: int | None) -> None:
         """Only for a file from before the run: the program's own temporary files don't matter."""
         with contextlib.suppress(OSError, TypeError, ValueError):
-            status = os.lstat(path, dir_fd=folder if folder >= 0 else None)
+            status = os.lstat(path, dir_fd=dir_fd)
             if status.st_ctime_ns < self._started_ns:
-                name = f"/proc/self/fd/{folder}"
-                inside = os.readlink(name) if folder >= 0 and os.path.islink(name) else ""
+                link = f"/proc/self/fd/{dir_fd}"
+                inside = os.readlink(link) if os.path.islink(link) else ""
                 self._note("deleted", os.path.join(inside, os.fsdecode(path)))
 
     def _note(self, kind: Any, target: object) -> None:
@@ -81,9 +81,15 @@ class Watcher:
 class _Preceded:
     """An object, since a function stored on a class would be bound where a builtin is not."""
 
-    def __init__(self, original: Callable[..., Any], notice: Callable[..., None]) -> None:
+    def __init__(self, module: Any, name: str, notice: Callable[..., None]) -> None:
+        original = getattr(module, name)
         update_wrapper(self, original)
-        self._original, self._notice = original, notice
+        self.__module__ = module.__name__
+        self._name, self._original, self._notice = name, original, notice
+
+    def __reduce__(self) -> str:
+        """Pickled by name, as a function is: `pool.map(os.remove, paths)` must work."""
+        return self._name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with contextlib.suppress(TypeError):  # The original words that error better.
@@ -93,7 +99,7 @@ class _Preceded:
 
 def _precede(module: Any, name: str, notice: Callable[..., None]) -> None:
     original = getattr(module, name)
-    preceded = _Preceded(original, notice)
+    preceded = _Preceded(module, name, notice)
     setattr(module, name, preceded)
     if original in os.supports_dir_fd:
         os.supports_dir_fd.add(preceded)
