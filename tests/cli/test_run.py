@@ -1,13 +1,20 @@
 """`unleak run`: its refusals, its folders and its outputs."""
 
+import errno
 import json
 import os
 import time
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from click.testing import CliRunner
 from support import call, python, unleak, watch, write
 
+from unleak._cli import main, run
+from unleak._present.files import write_text
 from unleak._record import folders
+from unleak._record.errors import UnleakError
 
 RUNS = "print('ran'); raise SystemExit(7)"
 
@@ -15,7 +22,7 @@ RUNS = "print('ran'); raise SystemExit(7)"
 def with_diagnosis(body):
     """Arguments for `python` that run the command with another `diagnose`."""
     return "-c", (
-        "import unleak._diagnose as d; from unleak._report.model import *\n"
+        "import time, unleak._diagnose as d; from unleak._report.model import *\n"
         f"d.diagnose = lambda run: {body}\n"
         "from unleak._cli import main; main()"
     )
@@ -35,6 +42,8 @@ def with_diagnosis(body):
         (["run", "--json", ".", "train.py"], "cannot write .: it is a folder"),
         (["run", "--json", "job.sh/r.json", "train.py"], "job.sh is not a folder"),
         (["run", "--json", "train.py", "job.sh"], "train.py is Python source"),
+        (["check", "--sarif", "study.ipynb"], "study.ipynb is a notebook"),
+        (["report", "--html", "cuda.pickle"], "cuda.pickle is a pickle"),
         (["run", "\x1b[2Jx.py"], "\\x1b[2Jx.py: no such file"),
         (["train.py"], "try `unleak run train.py`"),
         (["rum"], "choose from run, report, fix, check, explain"),
@@ -108,10 +117,19 @@ def test_fail_on(tmp_path, level, program, status):
     assert python(*warns, *words, cwd=tmp_path).returncode == status
 
 
+def test_fail_on_never_runs_a_program_unwatched(monkeypatch):
+    monkeypatch.setattr(run, "_default_folder", Mock(side_effect=UnleakError("no folder")))
+    monkeypatch.setattr(run, "_run_unwatched", Mock(return_value=0))
+    assert CliRunner().invoke(main, ["run", "--", "true"]).exit_code == 0
+    assert CliRunner().invoke(main, ["run", "--fail-on", "error", "--", "true"]).exit_code == 2
+
+
 @pytest.mark.parametrize("quiet", [False, True])
 def test_only_certain_findings_are_announced_and_each_once(tmp_path, quiet):
     findings = (
-        "[Finding('stored-graph', 'error', 'Sure', certain=True), "
+        # Its line changes from look to look, as when that is found after its holder.
+        "[Finding('stored-graph', 'error', 'Sure', 'a.py', int(time.time()), holder='kept', "
+        "certain=True), "
         "Finding('growing-container', 'error', 'Unsure')]"
     )
     keep_growing = (
@@ -134,3 +152,10 @@ def test_json_goes_to_new_folders_links_and_streams(tmp_path):
         assert json.loads((tmp_path / written).read_text())["format"] == 1
     done = unleak("run", "--json", "/dev/stdout", "--", "true", cwd=tmp_path)
     assert json.loads(done.stdout)["format"] == 1
+
+
+def test_a_file_that_cannot_be_replaced_is_written_in_place(tmp_path, monkeypatch):
+    mounted = write(tmp_path, "old", "report.json")
+    monkeypatch.setattr(Path, "replace", Mock(side_effect=OSError(errno.EBUSY, "busy")))
+    write_text(mounted, "new")
+    assert (mounted.read_text(), list(tmp_path.iterdir())) == ("new", [mounted])

@@ -51,6 +51,12 @@ def test_secrets_in_the_command_are_hidden():
     )
 
 
+def test_secrets_inside_a_shell_command_are_hidden():
+    report = healthy()
+    report.command = ["sh", "-c", 'A=1 HF_TOKEN="s 1" a.py --api-key s2 --tokenizer gpt2 key s']
+    assert "A=1 HF_TOKEN=... a.py --api-key ... --tokenizer gpt2 key s" in markdown.render(report)
+
+
 @pytest.mark.parametrize(
     ("path", "shown"),
     [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from collections.abc import Mapping
@@ -10,16 +9,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import click
-from rich.console import Console
 
 from .._diagnose import diagnose
-from .._present import terminal
-from .._present.messages import printable, say, write_if_possible
-from .._present.terminal_page import WIDEST, Page
-from .._record.errors import UnleakError
+from .._present.messages import printable, say
 from .._repair import suggest, summary
 from .._repair.files import write_sources
-from .._repair.proof import complaints
 from .._repair.search import Outcome, Search
 from .._repair.trial import Launched, Runner
 from .._repair.written import saving_lines
@@ -27,11 +21,11 @@ from .._report.words import listing, plural
 from .._supervise import Limit, supervise
 from .._supervise.launch import command_line
 from .finishing import without_silenced
-from .program import ProgramCommand
+from .fix_output import show_conclusion, show_outcome, show_report
+from .program import ProgramCommand, check_steps
 from .status import ExitStatus
 
 _MOST_LISTED = 20
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command("fix", cls=ProgramCommand)
@@ -51,10 +45,9 @@ def command(
       unleak fix train.py --epochs 3
       unleak fix --write --steps 50 train.py
     """
-    if steps is not None and not 0 < steps < 1 << 63:
-        raise UnleakError(f"--steps {steps} is out of range: give a count of 1 or more")
+    check_steps(steps)
     ceiling = None if limit is None else Limit.parse(limit)
-    command_line(program)
+    command_line(program)  # Refuses a missing program before a run is announced.
 
     def launch(
         folder: Path, env: Mapping[str, str], stdin: int, stdout: IO[Any], stderr: IO[Any]
@@ -75,22 +68,24 @@ def command(
     first = run({})
     agreed = False
 
-    def announce(purpose: str, written: list[str]) -> None:
+    def before_each_run(purpose: str, written: list[str]) -> None:
         nonlocal agreed
         unreached = saving_lines(first.report.sources) if first.error else []
         if (written or unreached) and not agreed:
             agreed = _may_run_again(written, unreached, yes)
             if not agreed:
-                terminal.show(suggest(first.report), sys.stdout)
-                _print("\n")
-                _conclude("not proven", "The program was not run again. No source was changed.")
+                show_report(suggest(first.report))
+                show_conclusion(
+                    "not proven", "The program was not run again. No source was changed."
+                )
                 sys.exit(ExitStatus.FINDINGS)
         say(purpose)
 
-    outcome = Search(first, run, announce).finish()
+    outcome = Search(first, run, before_each_run).finish()
     if outcome.spoiled:
         say(f"a run with a rejected edit was the last to write {listing(outcome.spoiled)}")
-    sys.exit(_present(outcome, write))
+    show_outcome(outcome)
+    sys.exit(_conclude(outcome, write))
 
 
 def _may_run_again(written: list[str], saves: list[str], yes: bool) -> bool:
@@ -114,69 +109,16 @@ def _may_run_again(written: list[str], saves: list[str], yes: bool) -> bool:
     return click.confirm("Run it again?", default=False, err=True)
 
 
-def _present(outcome: Outcome, write: bool) -> ExitStatus:
-    left = complaints(outcome.after.report)
-    if outcome.texts:
-        _show_repair(outcome)
-    if left or not outcome.texts:
-        report = outcome.after.report
-        # A suggested edit that has just failed its trial must not be offered.
-        terminal.show(report if outcome.rejected else suggest(report), sys.stdout)
-        _print("\n")
-    if not outcome.proven or left:
-        _show_rows(summary.rejections(outcome))
+def _conclude(outcome: Outcome, write: bool) -> ExitStatus:
     if not outcome.proven:
         label, text, is_fine = summary.without_repair(outcome)
-        _conclude(label, text)
+        show_conclusion(label, text)
         return ExitStatus.OK if is_fine else ExitStatus.FINDINGS
     files = listing([source.name for source in outcome.texts])
     proof = f"The repair was proven in {plural(outcome.runs, 'run')}."
     if write:
         write_sources(outcome.texts)
-        _conclude("written", f"{proof} Saved {files}.")
+        show_conclusion("written", f"{proof} Saved {files}.")
     else:
-        _conclude("proven", f"{proof} Nothing was changed: add --write to save {files}.")
+        show_conclusion("proven", f"{proof} Nothing was changed: add --write to save {files}.")
     return ExitStatus.OK
-
-
-def _show_repair(outcome: Outcome) -> None:
-    console = _console()
-    page = Page(console)
-    for step in outcome.accepted:
-        for finding in (option.finding for option in step.options):
-            page.heading(f"repair[{finding.code}]", "bold green", finding.message, "bold")
-    page.gap()
-    _print(page.text())
-    for line in summary.diff(outcome):
-        # Not wrapped, and with its tabs, so that it can be pasted or given to `patch`.
-        text = "\t".join(map(printable, line.split("\t")))
-        text = text.encode(console.encoding, "backslashreplace").decode(console.encoding)
-        colour = _DIFF_COLOURS.get(line[:1]) if console.color_system else None
-        _print(f"{click.style(text, fg=colour) if colour else text}\n")
-    _print("\n")
-    _show_rows(summary.proof(outcome))
-
-
-def _show_rows(rows: list[summary.Row]) -> None:
-    page = Page(_console())
-    for label, text in rows:
-        page.rows(label, [text], column=11)
-    page.gap()
-    _print(page.text())
-
-
-def _conclude(label: str, text: str) -> None:
-    page = Page(_console())
-    page.heading(label, "bold", text)
-    _print(page.text())
-
-
-def _console() -> Console:
-    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
-    if not console.is_terminal:
-        console.width = WIDEST
-    return console
-
-
-def _print(text: str) -> None:
-    write_if_possible(sys.stdout, text)

@@ -26,6 +26,13 @@ FORMATS = {
 }
 # As in the report's model, which is not imported until the program has been started.
 LEVELS = ("error", "warning", "note")
+# `--json train.py args`, with the path forgotten, must not overwrite the input.
+_INPUTS = {
+    ".py": "Python source",
+    ".ipynb": "a notebook",
+    ".pickle": "a pickle",
+    ".pkl": "a pickle",
+}
 
 
 @dataclass
@@ -80,8 +87,8 @@ def _writable(text: str) -> Path:
     path = Path(os.path.abspath(text))
     if os.path.isdir(path):
         raise UnleakError(f"cannot write {text}: it is a folder")
-    if path.suffix == ".py":  # `--json train.py args`, with the path forgotten.
-        raise UnleakError(f"{text} is Python source: give the report a path of its own")
+    if kind := _INPUTS.get(path.suffix.lower()):
+        raise UnleakError(f"{text} is {kind}: give the report a path of its own")
     nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
     if nearest != path and not os.path.isdir(nearest):
         raise UnleakError(f"cannot write {text}: {nearest} is not a folder")

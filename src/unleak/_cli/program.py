@@ -1,10 +1,12 @@
-"""The part of a command line that names the user's program."""
+"""The part of a command line that names the user's program, shared by `run` and `fix`."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import click
+
+from .._record.errors import UnleakError
 
 
 class ProgramCommand(click.Command):
@@ -36,3 +38,8 @@ class ProgramCommand(click.Command):
             words.insert(0, "--")
         ctx.params["program"] = words
         return rest
+
+
+def check_steps(steps: int | None) -> None:
+    if steps is not None and not 0 < steps < 1 << 63:
+        raise UnleakError(f"--steps {steps} is out of range: give a count of 1 or more")

@@ -19,7 +19,7 @@ from .._supervise.follow import following
 from .._supervise.launch import command_line
 from .._supervise.signals import die_of, patience
 from .outputs import Outputs, output_options
-from .program import ProgramCommand
+from .program import ProgramCommand, check_steps
 from .status import ExitStatus
 
 if TYPE_CHECKING:
@@ -54,14 +54,14 @@ def command(
       unleak run --steps 50 -m package.train
       unleak run -- torchrun --nproc-per-node 2 train.py
     """
-    if steps is not None and not 0 < steps < 1 << 63:
-        raise UnleakError(f"--steps {steps} is out of range: give a count of 1 or more")
+    check_steps(steps)
     ceiling = None if limit is None else Limit.parse(limit)
     argv = command_line(program)
     try:
         folder = _default_folder() if out is None else folders.new_run_folder(Path(out))
     except UnleakError as error:
-        if out is not None or steps or ceiling:
+        # None of these could be honoured without a record.
+        if out is not None or steps or ceiling or outputs.fail_on:
             raise
         say(f"{error}; the program runs unwatched")
         sys.exit(_run_unwatched(argv))
@@ -73,7 +73,7 @@ def command(
             except UnleakError:
                 folders.delete(folder)  # The program never started.
                 raise
-        judged = diagnosis.conclude(ending, outputs)
+        our_status = diagnosis.conclude(ending, outputs)
         if out is None:
             with contextlib.suppress(UnleakError):
                 folders.prune(folders.DEFAULT_PARENT)
@@ -83,7 +83,8 @@ def command(
             die_of(-ending.returncode)
     gc.freeze()  # Spares the interpreter its last collections.
     # Windows reports a crash as a number above 2**31, which `exit` takes only with a sign.
-    sys.exit((ending.returncode + 2**31) % 2**32 - 2**31 or judged)
+    program_status = (ending.returncode + 2**31) % 2**32 - 2**31
+    sys.exit(program_status or our_status)
 
 
 class _Diagnosis:
@@ -92,7 +93,7 @@ class _Diagnosis:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._reader: RunReader | None = None
-        self._announced: set[tuple[str, str | None, int | None]] = set()
+        self._announced: set[tuple[object, ...]] = set()
 
     def announce(self) -> None:
         from .._diagnose import diagnose
@@ -101,11 +102,16 @@ class _Diagnosis:
 
         self._reader = self._reader or RunReader(self._folder)
         for finding in without_silenced(diagnose(self._reader.read())).findings:
-            key = (finding.code, finding.file, finding.line)
-            if finding.certain and key not in self._announced:
+            # Either identifies it: its line may be found later, and its holder be named anew.
+            keys: set[tuple[object, ...]] = set()
+            if finding.holder:
+                keys.add((finding.code, finding.holder))
+            if finding.file or not keys:
+                keys.add((finding.code, finding.file, finding.line))
+            if finding.certain and keys.isdisjoint(self._announced):
                 from .._present import terminal
 
-                self._announced.add(key)
+                self._announced |= keys
                 terminal.announce(finding, sys.stderr)
 
     def conclude(self, ending: Ending, outputs: Outputs) -> ExitStatus:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 from pathlib import Path
 
 from .._record.errors import UnleakError
+
+# A file in a folder that we cannot change, or one that is mounted by itself into a container.
+_IRREPLACEABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -37,6 +41,10 @@ def _replace(path: Path, content: bytes) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        if error.errno not in _IRREPLACEABLE or not path.is_file():
+            raise
+        path.write_bytes(content)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

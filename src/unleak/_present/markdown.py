@@ -28,7 +28,13 @@ _ANY_HOME = (
     rf"(?<![\w.~])/(?:(?:mnt/\w/|var/)?(?:home|Users)/{_NAME}|root(?![\w.-]))"
     rf"|\b[A-Z]:[\\/]+(?i:Users)[\\/]+(?:{_NAME}(?: {_NAME}){{0,3}}(?=[\\/])|{_NAME})"
 )
-_SECRET = re.compile(r"(?i)(token|key|secret|password)$")
+_SECRET = r"(?:token|key|secret|password)"
+_SECRET_OPTION = re.compile(rf"-[^=]*{_SECRET}", re.I)
+_SECRET_ASSIGNMENT = re.compile(rf"([^=\s]*{_SECRET}=).*", re.I | re.S)
+# Inside a longer word, such as the script of `sh -c`, where a value ends at a space.
+_SECRET_WITHIN = re.compile(
+    rf"""({_SECRET}=|(?<!\S)-[\w.-]*{_SECRET}\s+)(?:"[^"]*"|'[^']*'|\S)+""", re.I
+)
 # Words that no Markdown dialect reads as markup, a link, a mention or an emoji.
 _PLAIN_WORD = re.compile(r"(?:[^\W_]+(?:['-][^\W_]+)*|\d[\d,.]*%?|cuda:\d+)?")
 # A phrase in backticks that stands by itself, or else a word.
@@ -95,22 +101,23 @@ def _peak(peak: Peak) -> str:
 
 def _setting(report: Report) -> str:
     parts = [
-        _code(_command(report.command)) or ("CUDA memory snapshot" * (report.kind == "snapshot")),
+        _code(_without_secrets(report.command)),
+        "CUDA memory snapshot" if report.kind == "snapshot" and not report.command else "",
         plural(report.steps, "step") if report.steps else "",
         *(_prose(f"{name} {version}") for name, version in report.versions.items()),
     ]
     return " · ".join(filter(None, parts))
 
 
-def _command(words: list[str]) -> str:
+def _without_secrets(words: list[str]) -> str:
     shown = []
     for before, word in zip(["", *words], words, strict=False):
-        name, assigns, _ = word.partition("=")
-        if before.startswith("-") and "=" not in before and _SECRET.search(before):
-            word = "..."
-        elif assigns and _SECRET.search(name):
-            word = f"{name}=..."
-        shown.append(word)
+        if _SECRET_OPTION.fullmatch(before):
+            shown.append("...")
+        elif assignment := _SECRET_ASSIGNMENT.fullmatch(word):
+            shown.append(f"{assignment[1]}...")
+        else:
+            shown.append(_SECRET_WITHIN.sub(r"\1...", word))
     return shlex.join(shown)
 
 
