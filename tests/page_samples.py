@@ -16,8 +16,8 @@ from unleak._report.model import (
     Report,
     Timeline,
 )
+from unleak._report.words import GIB, KIB, MIB
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SOURCE = '''\
 """Trains a small
 keyword spotter."""

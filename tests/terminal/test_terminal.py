@@ -25,8 +25,8 @@ from unleak._report.model import (
     Projection,
     Report,
 )
+from unleak._report.words import GIB, KIB, MIB
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 CARRIED = Finding(
     "carried-graph",
     "error",

@@ -92,7 +92,7 @@ def _findings(new: Report, old: Report) -> Iterator[Difference]:
             yield Difference("finding", "new", _name(finding), finding.severity)
     paired = set(pairs.values())
     is_blind = new.verdict == "inconclusive" and not _has_read_source(new)
-    doubt = " (not proven: this report is inconclusive)" * is_blind
+    doubt = " (not proven: this report is inconclusive)" if is_blind else ""
     for index, finding in enumerate(old.findings):
         if index not in paired:
             yield Difference("finding", "gone", _name(finding) + doubt)
@@ -115,7 +115,7 @@ def _known_finding(new: Finding, old: Finding) -> Difference:
     changes = {
         _change(_rate(new), _rate(old), _RATE_FLOOR),
         _change(new.descriptors_per_step or 0, old.descriptors_per_step or 0, _DESCRIPTOR_FLOOR),
-        _change(SEVERITIES[::-1].index(new.severity), SEVERITIES[::-1].index(old.severity), 0),
+        _change(_gravity(new), _gravity(old), 0),
     }
     now, before = (describe_growth(replace(finding, projection=None)) for finding in (new, old))
     if not (now or before) and new.bytes and old.bytes:
@@ -124,11 +124,15 @@ def _known_finding(new: Finding, old: Finding) -> Difference:
     change: _Change = "worse" if "worse" in changes else "better" if "better" in changes else "same"
     message = _name(new)
     if new.severity != old.severity:
-        message += f"; was a {old.severity}".replace("a error", "an error")
+        message += "; was an error" if old.severity == "error" else f"; was a {old.severity}"
     if change != "same" and now != before:
         message += f"; {_was(now or 'no growth', before or 'no growth')}"
     regression: Severity | None = new.severity if change == "worse" else None
     return Difference("finding", change, message, regression)
+
+
+def _gravity(finding: Finding) -> int:
+    return SEVERITIES[::-1].index(finding.severity)
 
 
 def _change(now: float, before: float, floor: float) -> _Change:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+
 from .._report.model import Content, Finding, Peak, Place, Projection, Report
 from .._report.words import duration, listing, plural, size
 
@@ -71,6 +73,13 @@ def describe_contents(contents: list[Content], period: str = "") -> list[str]:
         total = size(sum(content.bytes for content in rest))
         texts.append(f"and {plural(len(rest), 'more shape')}, {total}{period}")
     return texts
+
+
+def signal_name(number: int | None) -> str:
+    try:
+        return signal.Signals(number or 0).name
+    except ValueError:
+        return f"signal {number}" if number else "a signal"
 
 
 def at(place: Place) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Callable
 from typing import TextIO
 
@@ -10,7 +9,14 @@ from .._record.events import NODE_BYTES
 from .._report.model import Difference, Finding, Holding, Outcome, Peak, PeakPart, Report
 from .._report.words import duration, plural, size
 from .messages import write_if_possible
-from .phrases import at, describe_categories, describe_contents, describe_growth, describe_peak
+from .phrases import (
+    at,
+    describe_categories,
+    describe_contents,
+    describe_growth,
+    describe_peak,
+    signal_name,
+)
 from .terminal_finding import add_finding, add_headline
 from .terminal_page import Page, console_for
 
@@ -121,18 +127,11 @@ def _describe_outcome(outcome: Outcome) -> str:
         return f"exited with status {outcome.exit_code}{after}" if outcome.exit_code else ""
     return {
         "running": "still running",
-        "signalled": f"ended by {_signal_name(outcome.signal)}{after}",
+        "signalled": f"ended by {signal_name(outcome.signal)}{after}",
         "steps": f"stopped by --steps{after}",
         "limit": f"stopped by --limit{after}",
         "unknown": "no longer running; its end was not recorded",
     }[outcome.state]
-
-
-def _signal_name(number: int | None) -> str:
-    try:
-        return signal.Signals(number or 0).name
-    except ValueError:
-        return f"signal {number}" if number else "a signal"
 
 
 def _add_comparison(page: Page, differences: list[Difference]) -> None:

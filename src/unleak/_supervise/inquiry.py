@@ -25,7 +25,7 @@ def is_running(part: Part) -> bool:
     return bool(find(job, job) or live_writers(part.run.processes, job))
 
 
-def ask_for_holders(parts: list[Part], seconds: float = _ANSWER_SECONDS) -> int:
+def ask_for_holders(parts: list[Part]) -> int:
     """Adds each local process's answer to its log. Returns how many gave none in time."""
     request = Request("holders", os.urandom(8).hex())
     running = [(part, part.job) for part in parts if part.job and is_running(part)]
@@ -50,7 +50,7 @@ def ask_for_holders(parts: list[Part], seconds: float = _ANSWER_SECONDS) -> int:
     def answered(log: Log) -> bool:
         return any(answer.token == request.token for answer in log.all(Inventory))
 
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _ANSWER_SECONDS
     while time.monotonic() < deadline:
         alive = [log for log, process in asked.items() if is_alive(process)]
         for part, _ in running:

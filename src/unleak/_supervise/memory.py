@@ -18,6 +18,8 @@ from .processes import Tree
 _RECOUNT_BYTES = 64 << 20
 _RECOUNT_SECONDS = 2.0
 _RESCAN_SECONDS = 0.5
+# A scan or a count is followed by a pause of at least this many times its cost.
+_PAUSE_PER_COST = 400
 
 
 class Usage(NamedTuple):
@@ -34,7 +36,9 @@ class _Count(NamedTuple):
     expires: float
 
 
-class Gauge:
+class Meter:
+    """Reads the memory of a process tree, most exactly where it is near `limit`."""
+
     def __init__(self, tree: Tree, limit: int) -> None:
         self.limit = limit
         self.members: list[psutil.Process] = []
@@ -68,7 +72,7 @@ class Gauge:
         self.members = self._tree.members()
         self._available_at_scan = available
         cost = time.thread_time() - began
-        self._next_scan = time.monotonic() + max(_RESCAN_SECONDS, 400 * cost)
+        self._next_scan = time.monotonic() + max(_RESCAN_SECONDS, _PAUSE_PER_COST * cost)
 
     def _recount(self, available: int) -> int:
         self._scan(available)
@@ -76,7 +80,7 @@ class Gauge:
         each = usages(self.members)
         rough = sum(usage.resident for usage in each.values())
         counted = sum(map(_share, self.members))
-        lifetime = max(_RECOUNT_SECONDS, 400 * (time.thread_time() - began))
+        lifetime = max(_RECOUNT_SECONDS, _PAUSE_PER_COST * (time.thread_time() - began))
         self._count = _Count(counted, set(each), rough, available, time.monotonic() + lifetime)
         return counted
 

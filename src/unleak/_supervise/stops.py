@@ -20,7 +20,7 @@ from .._record.errors import UnleakError
 from .._record.events import Device, Role, Stop
 from .._record.job_events import Job
 from .._record.reader import Log, RunReader
-from .memory import Gauge, usages
+from .memory import Meter, usages
 from .processes import Tree, is_alive, live_writers, nudge
 
 _POLL_SECONDS = 0.25
@@ -45,7 +45,7 @@ class Stopper:
         self._next_read = 0.0
         self._next_nudge = 0.0
         self._tree = Tree(pid)
-        self._gauge = Gauge(self._tree, job.limit_bytes) if job.limit_bytes else None
+        self._meter = Meter(self._tree, job.limit_bytes) if job.limit_bytes else None
         self._first_stop: float | None = None
         self._all_stopped: float | None = None
         self._all_gone: float | None = None
@@ -55,13 +55,13 @@ class Stopper:
         if time.monotonic() >= self._next_read:
             self._read()
         seconds = _POLL_SECONDS
-        if self._gauge:
-            used = self._gauge.read()
-            if used >= self._gauge.limit:
+        if self._meter:
+            used = self._meter.read()
+            if used >= self._meter.limit:
                 self.reason, self.used_bytes = "limit", used
             if self.reason == "limit":
-                self._stop_at_limit(self._gauge.members)
-            room = self._gauge.limit - used + _OVERSHOOT_BYTES / 2
+                self._stop_at_limit(self._meter.members)
+            room = self._meter.limit - used + _OVERSHOOT_BYTES / 2
             seconds = min(self._check_devices(), max(room / _FASTEST_GROWTH, 0.0))
         if self.reason == "steps" and self._steps_are_over():
             self._end(_LAUNCHER_SECONDS)
@@ -78,9 +78,8 @@ class Stopper:
         with contextlib.suppress(UnleakError):  # The limit holds without a record.
             self._logs = self._reader.read().processes
         # A long job with loader workers has thousands of files.
-        pause = (
-            0.0 if self.reason else min(300 * (time.thread_time() - began), _SLOWEST_POLL_SECONDS)
-        )
+        cost = time.thread_time() - began
+        pause = 0.0 if self.reason else min(300 * cost, _SLOWEST_POLL_SECONDS)
         self._next_read = time.monotonic() + max(pause, _POLL_SECONDS)
         reasons = {stop.reason for log in self._logs for stop in log.all(Stop)}
         if "limit" in reasons:
@@ -157,12 +156,9 @@ def _runaway_test(members: list[psutil.Process], job: Job, used: int) -> Callabl
 
     def runaway() -> bool:
         now = usages(members)
-        resident = sum(
-            max(now[pid].resident - before[pid].resident, 0) for pid in now.keys() & before
-        )
-        reserved = sum(
-            max(now[pid].reserved - before[pid].reserved, 0) for pid in now.keys() & before
-        )
+        pairs = [(now[pid], before[pid]) for pid in now.keys() & before]
+        resident = sum(max(new.resident - old.resident, 0) for new, old in pairs)
+        reserved = sum(max(new.reserved - old.reserved, 0) for new, old in pairs)
         if resident < _OVERSHOOT_BYTES:
             return False
         room = min(psutil.virtual_memory().available, (job.memory_bytes or 0) - used - resident)

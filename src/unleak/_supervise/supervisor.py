@@ -96,10 +96,10 @@ def supervise(
         except OSError as error:
             raise UnleakError(f"cannot start {argv[0]}: {error.strerror}") from None
         relay.follow(child, argv)
-        return _Watch(child, relay, folder).until_the_end(job, settings, limit)
+        return _Supervisor(child, relay, folder).until_the_end(job, settings, limit)
 
 
-class _Watch:
+class _Supervisor:
     def __init__(self, child: subprocess.Popen[bytes], relay: Relay, folder: Path) -> None:
         self._child = child
         self._relay = relay

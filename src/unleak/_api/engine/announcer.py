@@ -36,11 +36,12 @@ class Announcer:
         step, earlier = self._recording.session.clock.step, self._step
         self._step = step
         if step != earlier and time.monotonic() >= self._next_look:
-            # The callback may itself take steps.
-            self._next_look, started = float("inf"), time.thread_time()
+            self._next_look = float("inf")  # The callback may itself take steps.
+            started = time.thread_time()
             findings = self._look()
             # The first look mostly imports what the report needs anyway.
-            cost, self._has_looked = (time.thread_time() - started) * self._has_looked, True
+            cost = time.thread_time() - started if self._has_looked else 0.0
+            self._has_looked = True
             self._tell(findings)
             self._next_look = time.monotonic() + max(_SHORTEST_PAUSE_SECONDS, cost / _TIME_SHARE)
 

@@ -57,7 +57,8 @@ def why(tensor: Any, frame: FrameType) -> Why:
     found = _holdings([Held(path, story.bytes, device=story.device) for path, _ in story.keepers])
     for holding, (_, how) in zip(found, story.keepers, strict=True):
         holding.advice = " ".join(filter(None, [_HOW.get(how), holding.advice])) or None
-        holding.held_by += ["grad_fn"] * (how == "graph")
+        if how == "graph":
+            holding.held_by.append("grad_fn")
     (graph,) = _holdings([dataclasses.replace(story.graph, path=[Link("name", "", "")])])
     name = f"{story.dtype}[{', '.join(map(str, story.shape))}]"
     result = Why(name, story.device, found, story.bytes, graph.nodes, graph.bytes, graph.contents)

@@ -44,8 +44,11 @@ def _unknown_tensors(known: Storages) -> list[Any]:
         tensors = all_tensors()
         # A gradient has no Python object until it is asked for.
         tensors += [each for each in map(internals.gradient, tensors) if each is not None]
-        found = ((tensor, internals.storages(tensor)) for tensor in tensors)
-        return [t for t, own in found if any(id(each) not in known and len(each) for each in own)]
+        return [
+            tensor
+            for tensor in tensors
+            if any(id(each) not in known and len(each) for each in internals.storages(tensor))
+        ]
 
 
 def _storages(tensor: Any) -> list[Any]:

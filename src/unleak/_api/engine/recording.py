@@ -39,7 +39,8 @@ class Recording:
         told where the warm-up has left tensors.
         """
         recording = cls()
-        recording.session.clock.pacer, recording._counts_calls = "call", True
+        recording.session.clock.pacer = "call"
+        recording._counts_calls = True
         with roots.lent(name, variables):
             recording.session.investigation.look_in(
                 new_tensors.library_containers_since(before_warm_up)

@@ -20,10 +20,15 @@ _LONGEST_LINE = 300
 _MOST_FOLDED_LINES = 3000
 _MOST_MARKED_LINES = 600
 _LEXER = PythonLexer(stripnl=False)
-_CLASSES = (
-    *((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k")),
-    *((Operator.Word, "k"), (Name.Function, "f"), (Name.Class, "f")),
-)
+_CSS_CLASSES = {
+    Comment: "c",
+    String: "s",
+    Number: "n",
+    Keyword: "k",
+    Operator.Word: "k",
+    Name.Function: "f",
+    Name.Class: "f",
+}
 
 
 @dataclass
@@ -120,7 +125,7 @@ def _highlight_lines(lines: list[str]) -> list[Markup]:
     result: list[list[Markup | str]] = [[]]
     width = 0
     for token, value in _LEXER.get_tokens(text):
-        style = next((style for kind, style in _CLASSES if token[: len(kind)] == kind), None)
+        style = _css_class(token)
         for index, piece in enumerate(value.split("\n")):
             if index:
                 result.append([])
@@ -132,3 +137,8 @@ def _highlight_lines(lines: list[str]) -> list[Markup]:
                     Markup("<i class={}>{}</i>").format(style, piece) if style else piece
                 )
     return [Markup().join(pieces) for pieces in [*result, []][: len(lines)]]
+
+
+def _css_class(token: tuple[str, ...]) -> str | None:
+    """A token's type is a path, such as Literal.String.Doc, and a class covers all below it."""
+    return next((name for kind, name in _CSS_CLASSES.items() if token[: len(kind)] == kind), None)

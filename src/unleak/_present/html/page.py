@@ -25,7 +25,9 @@ from .tiles import tiles
 _STYLES = ("vendor/uplot/uPlot.min.css", "assets/page.css", "assets/figures.css")
 _SCRIPTS = (
     "vendor/uplot/uPlot.iife.min.js",
-    *("assets/page.js", "assets/charts.js", "assets/icicle.js"),
+    "assets/page.js",
+    "assets/charts.js",
+    "assets/icicle.js",
 )
 
 

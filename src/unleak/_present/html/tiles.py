@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..._report.model import Outcome, Report
 from ..._report.words import duration, plural, size
+from ..phrases import signal_name
 from .outlook import soonest
 
 
@@ -21,11 +22,8 @@ def tiles(report: Report) -> list[Tile]:
     rate = sum((leak.bytes_per_step or 0) + (leak.other_bytes_per_step or 0) for leak in leaks)
     nodes = sum(leak.nodes_per_step or 0 for leak in leaks)
     if rate:
-        found.append(
-            Tile(
-                "Grows each step", size(rate), f"and {plural(nodes, 'graph node')}" if nodes else ""
-            )
-        )
+        detail = f"and {plural(nodes, 'graph node')}" if nodes else ""
+        found.append(Tile("Grows each step", size(rate), detail))
     elif nodes:
         found.append(Tile("Grows each step", plural(nodes, "node"), "of autograd graph"))
     if first := soonest(leaks):
@@ -46,7 +44,7 @@ def _ending(outcome: Outcome | None) -> str:
     return {
         "running": "still running",
         "exited": f"exit status {outcome.exit_code}" if outcome.exit_code else "ran to its end",
-        "signalled": f"ended by signal {outcome.signal}",
+        "signalled": f"ended by {signal_name(outcome.signal)}",
         "steps": "stopped by --steps",
         "limit": "stopped by --limit",
     }.get(outcome.state, "")
