@@ -14,10 +14,11 @@ from .leaks.findings import find_growths
 from .leaks.outside import find_outside_growth
 from .moments.accelerators import find_allocator_findings
 from .moments.endings import find_crash, find_job_ending, ran_out_of_memory
-from .moments.faults import find_slice_writes, find_untrained_parameters
 from .moments.peak import highest_traced, peak_of
+from .moments.slice_writes import find_slice_writes
+from .moments.untrained import find_untrained_parameters
 from .moments.waste import find_waste, graded
-from .process import Watched
+from .process import Watched, main_process
 from .verdict import judge, watched_and_not
 
 
@@ -56,10 +57,10 @@ def diagnose(run: Run, *, at_any_size: bool = False) -> Report:
     if job is not None:
         report.command, report.cwd, report.versions = job.command, job.cwd, {"unleak": job.unleak}
     if processes:
-        first = max(processes, key=lambda each: (not each.is_worker, each.steps))
-        report.steps, report.step_seconds = first.steps, first.step_seconds
-        report.versions |= {"python": first.process.python, "torch": first.process.torch}
-        report.sources = first.sources.by_name()
+        main = main_process(processes)
+        report.steps, report.step_seconds = main.steps, main.step_seconds
+        report.versions |= {"python": main.process.python, "torch": main.process.torch}
+        report.sources = main.sources.by_name()
     return report
 
 

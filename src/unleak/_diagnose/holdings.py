@@ -17,7 +17,8 @@ _RELEASE = "To let go, run %unleak release (after %load_ext unleak)."
 def held_by(path: list[Link]) -> list[str]:
     """Such as main(), model, .first_state."""
     root, *links = path
-    words = [f"{root.name}()"] if root.kind == "frame" else [root.name] * (root.name != "__main__")
+    start = f"{root.name}()" if root.kind == "frame" else root.name
+    words = [] if start == "__main__" else [start]
     for link in links:
         if link.kind == "inside":
             words.append(f"its {link.type}")

@@ -37,7 +37,7 @@ def _name(processes: list[Watched]) -> None:
     for each in processes:
         rank = f"rank {each.role.rank}" if each.role.rank is not None else ""
         if each.is_worker:
-            each.label = f"loader worker {each.role.worker}{f' of {rank}' * bool(rank)}"
+            each.label = f"loader worker {each.role.worker}" + (f" of {rank}" if rank else "")
         elif len(trainers) > 1:
             each.label = rank or f"process {each.process.pid}"
 
@@ -78,15 +78,15 @@ def outcome_of(run: Run) -> Outcome | None:
     if not run.jobs:
         return None
     ends = [(log.last(Job), log.last(JobEnd)) for log in run.jobs]
+    # A machine that still runs speaks for the job, and then one that failed.
     job, end = min(
         ends, key=lambda pair: (pair[1] is not None, bool(pair[1] and pair[1].exit_code == 0))
     )
     if end is None:
         return Outcome("running")
-    outcome = Outcome(
-        "exited", end.exit_code, end.signal, round(end.ended - job.started, 2) if job else None
-    )
-    outcome.state = end.stopped_by or ("signalled" if end.signal else "exited")
+    seconds = round(end.ended - job.started, 2) if job else None
+    outcome = Outcome("signalled" if end.signal else "exited", end.exit_code, end.signal, seconds)
+    outcome.state = end.stopped_by or outcome.state
     return outcome
 
 

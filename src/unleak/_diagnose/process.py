@@ -52,8 +52,10 @@ class Watched:
     @cached_property
     def steps(self) -> int:
         stop, end = self.log.last(Stop), self.log.last(End)
-        if stop or end:
-            return max(stop.step if stop else end.steps if end else 0, 0)
+        if stop:
+            return max(stop.step, 0)
+        if end:
+            return max(end.steps, 0)
         return max(self.samples[-1].step, 0) if self.samples else 0
 
     @property
@@ -115,6 +117,11 @@ class Watched:
     def main_site(self) -> int | None:
         sites = [sample.site for sample in self.samples]
         return statistics.mode(sites) if sites else None
+
+
+def main_process(processes: list[Watched]) -> Watched:
+    """The one that took the most steps. A loader worker counts only if there is no other."""
+    return max(processes, key=lambda each: (not each.is_worker, each.steps))
 
 
 def located(finding: Finding, place: Place | None) -> Finding:

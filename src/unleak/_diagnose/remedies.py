@@ -16,19 +16,18 @@ def for_carried_graph(group: Group) -> list[Remedy]:
     ]
 
     def detaching(*, all_carried: bool) -> Remedy:
-        actions: list[Action] = [
-            "detach-stored"
-            if case.kind != "chain"
-            else "detach-added"
-            if is_accumulation(case) and not all_carried
-            else "detach-carried"
-            for case in group.holders
-        ]
+        actions = [_way_to_detach(case, all_carried) for case in group.holders]
         changes = _changes(group, actions)
         cuts = "detach-carried" in actions and bool(group.backward_sites)
         return Remedy(changes + retained if changes else [], changes_gradients=cuts)
 
     return _distinct([*no_grad(group), detaching(all_carried=False), detaching(all_carried=True)])
+
+
+def _way_to_detach(case: Case, all_carried: bool) -> Action:
+    if case.kind != "chain":
+        return "detach-stored"
+    return "detach-added" if is_accumulation(case) and not all_carried else "detach-carried"
 
 
 def for_stored_graph(group: Group) -> list[Remedy]:

@@ -49,6 +49,7 @@ class Spot:
 class Sources:
     def __init__(self, texts: dict[str, str], cwd: str | None, names: dict[str, str]) -> None:
         self._texts, self._cwd, self._names = texts, cwd, names
+        self._loops: dict[tuple[str, int], list[Spot]] = {}
 
     def name(self, file: str) -> str:
         if file in self._names:
@@ -92,19 +93,19 @@ class Sources:
 
     def loops(self, stack: Sequence[Frame]) -> list[Spot]:
         """The loops that a stack is in, outermost first."""
-        return [
-            loop
-            for frame in stack
-            for loop in _loops_at(self, frame.file, frame.line, frame.function)
-        ]
+        return [loop for frame in stack for loop in self._loops_at(frame)]
 
-
-@lru_cache(maxsize=4096)
-def _loops_at(sources: Sources, file: str, line: int, function: str) -> list[Spot]:
-    loops = (each for each in sources.spots(file) if isinstance(each.node, LOOPS))
-    found = [each for each in loops if each.covers(line)]
-    statement = sources.statement(Frame(file, line, function))
-    return [each for each in found if statement and each.function is statement.function]
+    def _loops_at(self, frame: Frame) -> list[Spot]:
+        key = frame.file, frame.line
+        if key not in self._loops:
+            statement = self.statement(frame)
+            loops = (each for each in self.spots(frame.file) if isinstance(each.node, LOOPS))
+            self._loops[key] = [
+                each
+                for each in loops
+                if statement and each.covers(frame.line) and each.function is statement.function
+            ]
+        return self._loops[key]
 
 
 def called_name(node: ast.AST) -> str | None:

@@ -9,7 +9,7 @@ from .._report.words import MIB, listing, plural
 from .leaks.findings import SMALL_RATE
 from .moments.peak import highest_traced
 from .moments.waste import RISES_AND_FALLS
-from .process import Watched
+from .process import Watched, main_process
 from .series import in_use, rise
 
 _FEWEST_STEPS = 5
@@ -27,7 +27,7 @@ def judge(
         return "leak", f"Memory keeps growing from step to step, held by {names}."
     if not processes:
         return "inconclusive", "No torch activity: the program never imported torch."
-    busiest = max(processes, key=lambda each: (not each.is_worker, each.steps))
+    busiest = main_process(processes)
     steps = plural(busiest.steps, "step")
     if failure := next(filter(None, (each.log.last(Failure) for each in processes)), None):
         return "inconclusive", f"Nothing is known of {_after(failure)}."
@@ -69,20 +69,20 @@ def watched_and_not(processes: list[Watched], *, has_leak: bool) -> tuple[list[s
         unseen.append("the last moments, where the record is cut off")
     if not active:
         began = any(each.sites for each in processes)
-        return ["the first step, which did not finish"] * began, list(dict.fromkeys(unseen))
+        seen = ["the first step, which did not finish"] if began else []
+        return seen, list(dict.fromkeys(unseen))
     trainers = [each for each in active if not each.is_worker] or active
-    first = max(trainers, key=lambda each: each.steps)
-    loops = {sample.site for sample in first.samples}
-    places = [
-        first.loop_place(site) for site in sorted(loops, key=lambda site: site != first.main_site)
-    ]
+    main = main_process(active)
+    sites = sorted({each.site for each in main.samples}, key=lambda site: site != main.main_site)
+    places = map(main.loop_place, sites)
     where = listing(list(dict.fromkeys(f"{p.file}:{p.line}" for p in places if p)), 3)
-    seen = [plural(first.steps, "step") + f" at {where}" * bool(where)]
+    seen = [plural(main.steps, "step") + (f" at {where}" if where else "")]
     devices = sorted({name for each in active for name in each.samples[-1].devices})
     seen.append(f"tensors, graphs and Python objects on {listing(['cpu', *devices])}")
-    workers = len({each.label for each in active if each.is_worker})
-    others = [plural(len(trainers), "process", "processes")] * (len(trainers) > 1)
-    seen += others + [plural(workers, "loader worker")] * bool(workers)
+    if len(trainers) > 1:
+        seen.append(plural(len(trainers), "process", "processes"))
+    if workers := {each.label for each in active if each.is_worker}:
+        seen.append(plural(len(workers), "loader worker"))
     if all(each.samples[-1].heap is None for each in active):
         unseen.append("the native heap, which only glibc's malloc reports")
     unseen.append("code that did not run, and growth too slow to show in these steps")

@@ -37,8 +37,11 @@ def typeable(path: Sequence[Link]) -> list[Link]:
 
 
 def piece(link: Link) -> str:
+    """One link, as it is typed after the one before."""
+    if link.kind in ("entry", "member"):
+        return "[...]"
     if link.kind in ("item", "key") or link.name.isdigit():
-        return "[...]" if link.kind in ("entry", "member") else f"[{link.name}]"
+        return f"[{link.name}]"
     if link.kind in ("closure", "default"):
         return f".<{link.kind}>.{link.name}"
     return f".{link.name}"

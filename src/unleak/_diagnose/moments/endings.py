@@ -10,6 +10,8 @@ from ..holdings import holdings_of
 from ..process import Watched, located
 
 _SIGKILL = 9
+_CURE_ABOVE = "Cure the finding above: it took the memory."
+_WITH_A_LIMIT = "Run it again with --limit 80%, which stops it in time to see who holds what."
 _SMALLER = "Use a smaller batch, or free the largest holders that this report lists."
 
 
@@ -42,13 +44,13 @@ def _out_of_memory(crash: Crash, watched: Watched, has_cause: bool) -> Finding:
         finding.holder = watched.sources.name_assigned_at(next(reversed(crash.stack), None))
         finding.fix = Fix("This one request is larger than all that was live. Check its shapes.")
     elif has_cause:
-        finding.fix = Fix("Cure the finding above: it took the memory.")
+        finding.fix = Fix(_CURE_ABOVE)
     return located(finding, watched.sources.innermost(crash.stack))
 
 
 def _largest(holdings: list[Holding]) -> list[str]:
     named = [
-        f"{'the graph of ' * bool(each.nodes)}{each.holder} ({size(each.bytes)})"
+        f"{'the graph of ' if each.nodes else ''}{each.holder} ({size(each.bytes)})"
         for each in holdings[:3]
     ]
     return [f"The largest holders were {listing(named)}."] if named else []
@@ -59,8 +61,7 @@ def _inplace(crash: Crash, watched: Watched) -> Finding:
     message = f"a tensor{shape} that backward needs was changed in place"
     fix = (
         "Write it without changing the tensor: x = x * y in place of x *= y, inplace=False, "
-        "or .clone() "
-        "first."
+        "or .clone() first."
     )
     if crash.written_by_optimizer:
         message = "a weight was updated between its forward pass and this backward pass"
@@ -108,23 +109,31 @@ def find_job_ending(
 ) -> Finding | None:
     if end is None:
         return None
-    fix = Fix("Cure the finding above: it took the memory." if has_cause else _SMALLER)
-    holdings = sorted((h for each in processes for h in holdings_of(each)), key=lambda h: -h.bytes)
     if end.stopped_by == "limit":
-        stops = (each.log.last(Stop) for each in processes)
-        device = next((stop.device for stop in stops if stop and stop.device), None)
-        limit = f" of {size(job.limit_bytes)}" if job and job.limit_bytes and not device else ""
-        message = (
-            f"the program reached the limit{limit}{f' on {device}' if device else ''}, and was "
-            "stopped"
-        )
-        finding = Finding("memory-limit", "error", message, bytes=end.used_bytes, fix=fix)
-        finding.device, finding.evidence = device, _largest(holdings)
-        if not device:
-            finding.evidence.append("The limit also counts Python, torch and malloc's free space.")
-        return finding
-    if end.stopped_by or not (end.signal == _SIGKILL or end.oom_killed):
-        return None
+        return _limit_reached(job, end, processes, Fix(_CURE_ABOVE if has_cause else _SMALLER))
+    if not end.stopped_by and (end.signal == _SIGKILL or end.oom_killed):
+        return _killed(end, processes, has_cause)
+    return None
+
+
+def _limit_reached(job: Job | None, end: JobEnd, processes: list[Watched], fix: Fix) -> Finding:
+    stops = (each.log.last(Stop) for each in processes)
+    device = next((stop.device for stop in stops if stop and stop.device), None)
+    if device:
+        limit = f"the limit on {device}"
+    else:
+        limit = f"the limit of {size(job.limit_bytes)}" if job and job.limit_bytes else "the limit"
+    message = f"the program reached {limit}, and was stopped"
+    finding = Finding("memory-limit", "error", message, bytes=end.used_bytes, fix=fix)
+    holdings = sorted((h for each in processes for h in holdings_of(each)), key=lambda h: -h.bytes)
+    finding.device, finding.evidence = device, _largest(holdings)
+    if not device:
+        finding.evidence.append("The limit also counts Python, torch and malloc's free space.")
+    return finding
+
+
+def _killed(end: JobEnd, processes: list[Watched], has_cause: bool) -> Finding:
+    fix = Fix(_CURE_ABOVE if has_cause else _WITH_A_LIMIT)
     finding = Finding("killed", "error", "the program was killed with SIGKILL", fix=fix)
     if end.oom_killed:
         finding.message = "the kernel's out-of-memory killer ended a process of the job"
@@ -133,12 +142,7 @@ def find_job_ending(
         finding.evidence = ["This system does not say whether it was the out-of-memory killer."]
     else:
         finding.evidence = ["The cgroup counted no out-of-memory kill, so something else sent it."]
-    if end.oom_killed is False:
         finding.fix = Fix("See who sent it: a job scheduler's time or memory limit, or a person.")
-    elif not has_cause:
-        finding.fix = Fix(
-            "Run it again with --limit 80%, which stops it in time to see who holds what."
-        )
     resident = [each.samples[-1].resident or 0 for each in processes if each.samples]
     if any(resident):
         finding.evidence.append(f"Its largest process was last seen at {size(max(resident))}.")

@@ -12,7 +12,7 @@ from ..._report.words import MIB, plural, size
 from ..process import Watched, located
 from ..source import Spot, assigned_names, last_name, mentions
 
-WARNING_SIZE = 100 * MIB
+_WARNING_SIZE = 100 * MIB
 RISES_AND_FALLS = "Memory rises within each batch and falls again; that is not a leak."
 _WORTH_A_NOTE = 8 * MIB
 _FEWEST_TURNS = 4
@@ -60,7 +60,7 @@ def find_waste(watched: Watched, peak: TracedPeak) -> Finding | None:
 
 
 def graded(finding: Finding, peak_bytes: int) -> Finding:
-    if (finding.bytes or 0) > max(WARNING_SIZE, peak_bytes / 2):
+    if (finding.bytes or 0) > max(_WARNING_SIZE, peak_bytes / 2):
         finding.severity = "warning"
     return finding
 
@@ -231,7 +231,7 @@ def _add_assignment(finding: Finding, bound: LoopBound, loop: Spot, watched: Wat
     spots = (each for each in watched.sources.spots() if isinstance(each.node, ast.Assign))
     stores = [each for each in spots if name in assigned_names(each.node)]
     owner = loop.frame.function.partition(".")[0]
-    stores = [each for each in stores if each.frame.function.startswith(owner)] or stores
+    stores = [each for each in stores if each.frame.function.partition(".")[0] == owner] or stores
     if len(stores) != 1:
         return
     store, place = stores[0], watched.sources.place(stores[0].frame)

@@ -1,4 +1,4 @@
-"""Faults that raise no error and leak nothing, but slow training down or stop it."""
+"""Parameters that never get a gradient, and the line that cuts their graph."""
 
 from __future__ import annotations
 
@@ -7,50 +7,17 @@ import re
 from collections import defaultdict
 
 from ..._record.events import Frame
-from ..._record.trace_events import Cut, SliceWrites, Ungraded
-from ..._report.model import Change, Finding, Fix, Remedy
-from ..._report.words import MIB, listing, size
+from ..._record.trace_events import Cut, Ungraded
+from ..._report.model import Finding, Fix
+from ..._report.words import listing
 from ..process import Watched, located
 from ..source import Spot, assigned_names, called_name, last_name, mentions
-from .waste import RISES_AND_FALLS
 
-_COPYING_WORTH_A_WARNING = 16 * MIB
 # A network that follows another is meant to get no gradient.
 _FOLLOWER = re.compile(
     r"target_?(net|q|model|critic|actor)|(\b|_)(target|teacher|ema)(\b|_net|_model)"
 )
 _REWRAPS = {"tensor", "Tensor", "FloatTensor", "as_tensor", "from_numpy", "Variable", "Parameter"}
-
-
-def find_slice_writes(watched: Watched) -> list[Finding]:
-    worst: dict[tuple[str, int], SliceWrites] = {}
-    for chain in sorted(watched.log.all(SliceWrites), key=lambda each: each.writes * each.bytes):
-        if chain.stack:
-            worst[chain.stack[-1].file, chain.stack[-1].line] = chain
-    return [_slice_writes(chain, watched) for chain in worst.values()]
-
-
-def _slice_writes(chain: SliceWrites, watched: Watched) -> Finding:
-    place = watched.sources.place(chain.stack[-1])
-    name = watched.sources.name_assigned_at(chain.stack[-1])
-    copied = chain.writes * chain.bytes
-    finding = Finding(
-        "slice-write-chain",
-        "warning" if copied >= _COPYING_WORTH_A_WARNING else "note",
-        f"{chain.writes:,} slice writes into {name or 'one tensor'} make backward copy all of it "
-        f"{chain.writes:,} times",
-        holder=name,
-    )
-    finding.evidence = [
-        f"It is {chain.dtype}{chain.shape}, {size(chain.bytes)}, so each backward pass copies "
-        f"{size(copied)}. That costs time, which grows with the square of the length.",
-        RISES_AND_FALLS,
-    ]
-    finding.fix = Fix(
-        "Collect the pieces in a list, and torch.stack them after the loop.",
-        remedies=[Remedy([Change("collect-and-stack", place, name)])],
-    )
-    return located(finding, place)
 
 
 def find_untrained_parameters(watched: Watched) -> list[Finding]:
