@@ -11,6 +11,7 @@ from snapshot_maker import (
     MIB,
     OPTIMIZER,
     TO_DEVICE,
+    TORCH,
     Gpu,
     forward,
     frames,
@@ -256,6 +257,13 @@ def test_windows_library_frames_are_skipped(diagnose):
     gpu = Gpu()
     own = ("D:\\job\\train.py", 4, "<module>")
     gpu.alloc(MIB, frames(own, ("D:\\job\\.venv\\Lib\\site-packages\\einops\\ops.py", 9, "f")))
+    assert diagnose(gpu).peak.place.file == own[0]
+
+
+def test_a_project_in_a_folder_named_torch_gets_its_own_line(diagnose):
+    gpu = Gpu()
+    own = ("/home/me/torch/train.py", 4, "<module>")
+    gpu.alloc(MIB, frames(own, (f"{TORCH}/nn/modules/linear.py", 125, "forward")))
     assert diagnose(gpu).peak.place.file == own[0]
 
 

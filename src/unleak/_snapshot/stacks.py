@@ -77,8 +77,10 @@ def _matches(pattern: str, file: str) -> bool:
 def _place(frames: tuple[Frame, ...]) -> Place | None:
     """The innermost line of the user's code, or else of the library nearest to it."""
     outside_torch = [frame for frame in frames if not _matches(_TORCH_FILE, frame.file)]
-    own = [frame for frame in outside_torch if not _matches(_LIBRARY_FILE, frame.file)]
-    best = own or outside_torch or frames
+    not_installed = [frame for frame in frames if not _matches(_LIBRARY_FILE, frame.file)]
+    own = [frame for frame in not_installed if not _matches(_TORCH_FILE, frame.file)]
+    # The user's own folder may be named torch too.
+    best = own or outside_torch or not_installed or frames
     return Place(*best[-1]) if best else None
 
 
