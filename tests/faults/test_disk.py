@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 
 import pytest
 from support import UNLEAK, call, survivors, unleak, wait_for, watch, write
@@ -127,6 +128,12 @@ def test_a_disk_that_is_read_only_from_the_start(tmp_path):
         "unleak: cannot write a record in .unleak: Read-only file system; "
         "the program runs unwatched\n"
     )
+
+
+def test_an_unwatched_command_gets_its_signals_back(tmp_path):
+    command = ("sh", "-c", "kill -PIPE $$; echo survived")
+    done = unleak("run", "--", *command, cwd=tmp_path, env=read_only(tmp_path, "True"))
+    assert (done.returncode, done.stdout) == (-signal.SIGPIPE, "")
 
 
 def finish(job, folder, name="report.json"):

@@ -8,7 +8,7 @@ from page_samples import KIB, MIB, healthy, leaking
 from support import unleak
 
 from unleak._cli import main
-from unleak._cli.baseline import LARGEST_FILE, read_json_report
+from unleak._cli.json_report import LARGEST_FILE, read_json_report
 from unleak._present import json as json_report
 from unleak._present.compare import compare
 from unleak._record.errors import UnleakError

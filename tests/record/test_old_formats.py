@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import unleak
 
-from unleak._cli.baseline import read_json_report
+from unleak._cli.json_report import read_json_report
 from unleak._record.codec import encode
 from unleak._record.reader import read_log
 from unleak._record.writer import FORMAT

@@ -56,8 +56,8 @@ def command(record: str | None, now: bool, against: str | None, outputs: Outputs
 
 
 def _load(path: Path, now: bool) -> Report:
-    from .baseline import read_json_report
     from .finishing import finished
+    from .json_report import read_json_report
 
     saved = None if now else read_json_report(path)
     return saved or finished(_diagnose(path, now))

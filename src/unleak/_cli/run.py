@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -155,6 +156,8 @@ def _default_folder() -> Path:
 def _run_unwatched(argv: list[str]) -> int:
     try:
         if os.name == "posix":
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Only Python ignores these.
+                signal.signal(number, signal.SIG_DFL)
             os.execvp(argv[0], argv)
         import subprocess
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .._record.events import NODE_BYTES, Device, Source
+from .._record.events import Device, Source
 from .._record.job_events import Job, JobEnd
 from .._record.reader import Run
 from .._report.model import Finding, Outcome, Timeline
@@ -64,12 +64,10 @@ def merged(found: list[tuple[Watched, Finding]]) -> list[Finding]:
 
 
 def importance(finding: Finding) -> tuple[int, bool, float, int]:
-    rate = (finding.bytes_per_step or 0) + (finding.other_bytes_per_step or 0)
-    rate += round((finding.nodes_per_step or 0) * NODE_BYTES)
     return (
         _SEVERITIES.index(finding.severity),
         finding.code in _ENDINGS,
-        -rate,
+        -finding.total_rate,
         -(finding.bytes or 0),
     )
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Literal
 
 from .._record.errors import UnleakError
-from .._record.events import NODE_BYTES
 from .._report.model import SEVERITIES, Difference, Finding, Report, Severity
 from .._report.words import KIB, MIB, size
 from .phrases import describe_growth, where
@@ -50,14 +49,9 @@ def _verdict(new: Report, old: Report) -> Difference:
     return Difference("verdict", "worse", message, "error" if new.verdict == "leak" else "warning")
 
 
-def _rate(finding: Finding) -> float:
-    nodes = (finding.nodes_per_step or 0) * NODE_BYTES
-    return (finding.bytes_per_step or 0) + (finding.other_bytes_per_step or 0) + nodes
-
-
 def _growth(new: Report, old: Report) -> Difference:
     """Not a regression by itself, since the findings that make it up are judged one by one."""
-    now, before = (sum(map(_rate, report.findings)) for report in (new, old))
+    now, before = (sum(f.total_rate for f in report.findings) for report in (new, old))
     texts = [f"{size(rate)} a step" if rate else "none" for rate in (now, before)]
     change = _change(now, before, _RATE_FLOOR)
     for side, (report, rate) in enumerate(((new, now), (old, before))):
@@ -113,7 +107,7 @@ def _pair(new: list[Finding], old: list[Finding]) -> dict[int, int]:
 
 def _known_finding(new: Finding, old: Finding) -> Difference:
     changes = {
-        _change(_rate(new), _rate(old), _RATE_FLOOR),
+        _change(new.total_rate, old.total_rate, _RATE_FLOOR),
         _change(new.descriptors_per_step or 0, old.descriptors_per_step or 0, _DESCRIPTOR_FLOOR),
         _change(_gravity(new), _gravity(old), 0),
     }

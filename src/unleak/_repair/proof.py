@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._record.events import NODE_BYTES
 from .._report.model import Finding, Remedy, Report
 from .._report.words import size
 from .gradients import Comparison, Leeway, compare_passes
@@ -30,12 +29,7 @@ def leeway_of(remedy: Remedy) -> Leeway:
 
 def growth(report: Report) -> float:
     """Bytes gained each step by all leaks, graph nodes included."""
-    return sum(_rate(finding) for finding in report.findings if finding.severity == "error")
-
-
-def _rate(finding: Finding) -> float:
-    stored = (finding.bytes_per_step or 0) + (finding.other_bytes_per_step or 0)
-    return stored + (finding.nodes_per_step or 0) * NODE_BYTES
+    return sum(finding.total_rate for finding in report.findings if finding.severity == "error")
 
 
 def complaints(report: Report) -> list[Finding]:
@@ -75,7 +69,9 @@ def persists(finding: Finding, before: Report, after: Report) -> bool:
             continue
         if other.source is not None and other.source == finding.source:
             return True
-        is_another_store = other.source in old_lines and _rate(other) < _PROGRESS * _rate(finding)
+        is_another_store = (
+            other.source in old_lines and other.total_rate < _PROGRESS * finding.total_rate
+        )
         if (other.function, other.holder) == (finding.function, finding.holder):
             if not is_another_store:
                 return True

@@ -107,7 +107,7 @@ def without_repair(outcome: Outcome) -> tuple[str, str, bool]:
 
 def _growth(report: Report) -> str:
     leaks = [finding for finding in report.findings if finding.severity == "error"]
-    stored = sum((f.bytes_per_step or 0) + (f.other_bytes_per_step or 0) for f in leaks)
+    stored = sum(f.memory_rate for f in leaks)
     nodes = sum(finding.nodes_per_step or 0 for finding in leaks)
     descriptors = sum(finding.descriptors_per_step or 0 for finding in leaks)
     parts = [

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from .._record.events import NODE_BYTES
+
 FORMAT = 1
 
 Severity = Literal["error", "warning", "note"]
@@ -156,6 +158,15 @@ class Finding:
     """Read from the source alone, not measured."""
     certain: bool = False
     """Safe to announce while the program still runs."""
+
+    @property
+    def memory_rate(self) -> int:
+        """Bytes gained each step, graph nodes aside."""
+        return (self.bytes_per_step or 0) + (self.other_bytes_per_step or 0)
+
+    @property
+    def total_rate(self) -> float:
+        return self.memory_rate + (self.nodes_per_step or 0) * NODE_BYTES
 
 
 @dataclass

@@ -46,15 +46,13 @@ def diagnose_snapshot(path: Path) -> Report:
         report.watched.append(
             f"{plural(len(history.traced), 'allocation')} on {history.device.name}"
         )
-    report.findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), -_rate(finding)))
+    report.findings.sort(
+        key=lambda finding: (SEVERITIES.index(finding.severity), -finding.memory_rate)
+    )
     report.peak = _peak(*max(devices, key=lambda device: max(device[0].live)))
     report.steps = max(len(steps) for _, steps in devices)
     report.verdict, report.reason = _verdict(report.findings, devices)
     return report
-
-
-def _rate(finding: Finding) -> int:
-    return (finding.bytes_per_step or 0) + (finding.other_bytes_per_step or 0)
 
 
 def _peak(history: History, steps: Steps) -> Peak:
@@ -83,17 +81,17 @@ def _peak(history: History, steps: Steps) -> Peak:
 
 
 def _verdict(findings: list[Finding], devices: list[tuple[History, Steps]]) -> tuple[Verdict, str]:
-    if leaks := [finding for finding in findings if finding.severity == "error" and _rate(finding)]:
+    if leaks := [
+        finding for finding in findings if finding.severity == "error" and finding.memory_rate
+    ]:
         where = listing(sorted({finding.device or "" for finding in leaks}))
-        return "leak", (
-            f"Memory on {where} grows by {size(sum(map(_rate, leaks)))} a step, up to the end of "
-            "the trace."
-        )
+        rate = size(sum(leak.memory_rate for leak in leaks))
+        return "leak", f"Memory on {where} grows by {rate} a step, up to the end of the trace."
     history, steps = max(devices, key=lambda device: (len(device[1]), len(device[0].traced)))
     if doubt := _doubt(history, steps):
         return "inconclusive", doubt
     explained = {
-        finding.device: finding.bytes_per_step or 0 for finding in findings if _rate(finding)
+        finding.device: finding.bytes_per_step or 0 for finding in findings if finding.memory_rate
     }
     for other, its_steps in devices:
         rise = _floor_rise(other, its_steps) - explained.get(other.device.name, 0)

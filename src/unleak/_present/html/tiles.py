@@ -19,7 +19,7 @@ class Tile(NamedTuple):
 def tiles(report: Report) -> list[Tile]:
     found = []
     leaks = [finding for finding in report.findings if finding.severity == "error"]
-    rate = sum((leak.bytes_per_step or 0) + (leak.other_bytes_per_step or 0) for leak in leaks)
+    rate = sum(leak.memory_rate for leak in leaks)
     nodes = sum(leak.nodes_per_step or 0 for leak in leaks)
     if rate:
         detail = f"and {plural(nodes, 'graph node')}" if nodes else ""
