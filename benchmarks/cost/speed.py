@@ -19,18 +19,21 @@ _PEERS_CUT_OFF = 2.5
 
 def measure(options: Namespace, figures: Figures) -> None:
     title = f"CPU time over a plain run of {options.seconds:g} s: median (range)"
-    figures.table(title, "Workload", "Steady", "Whole run", "Leaking", *_PEERS)
+    figures.table(title, "Workload", "Steady", "Whole run", "Leaking", *_PEERS, "Plain, steady")
     for name in options.workloads or WORKLOADS:
         job, leaking = (_sized(Job(name, 10, leaks), options.seconds) for leaks in (False, True))
         limit = round(_PEERS_CUT_OFF * options.seconds)
-        tasks = [partial(together, job, ("plain", *_PEERS), limit)] * options.peer_pairs
-        tasks += [partial(together, job, ("plain", "unleak"))] * options.pairs
-        tasks += [partial(together, leaking, ("plain", "unleak"))] * options.pairs
-        rounds = on_each_core(tasks, options.cores)
-        others, own = rounds[: options.peer_pairs], rounds[options.peer_pairs :]
-        steady = _ratios(own[: options.pairs], 1, lambda run: run.steady_cpu)
-        whole, leaks = _ratios(own[: options.pairs], 1), _ratios(own[options.pairs :], 1)
-        cells = [_cell(others, column) for column in (1, 2)]
+        kinds = (
+            (partial(together, job, ("plain", *_PEERS), limit), options.peer_pairs),
+            (partial(together, job, ("plain", "plain")), options.peer_pairs),
+            (partial(together, job, ("plain", "unleak")), options.pairs),
+            (partial(together, leaking, ("plain", "unleak")), options.pairs),
+        )
+        done = iter(on_each_core([task for task, n in kinds for _ in range(n)], options.cores))
+        others, twice, healthy, faulty = ([next(done) for _ in range(n)] for _, n in kinds)
+        steady, noise = (_ratios(each, 1, lambda run: run.steady_cpu) for each in (healthy, twice))
+        whole, leaks = _ratios(healthy, 1), _ratios(faulty, 1)
+        cells = [*(_cell(others, column) for column in (1, 2)), spread(noise) if noise else ""]
         figures.row(name, spread(steady), spread(whole), spread(leaks), *cells)
         if name not in _TINY_STEPS:
             figures.expect(f"{name}, steady", median(steady), _STEADY)

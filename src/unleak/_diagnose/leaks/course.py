@@ -170,19 +170,20 @@ def _by_censuses(case: Case) -> Course:
     counters = rise(watched.series(in_use))
     if counters is not None and counters.rate > case.rate.total / 4:
         return Course.RISING
-    is_recent = _is_latest(last, watched) and last.step > 0.8 * watched.steps
+    is_recent = not _censuses_after(last, watched) and last.step > 0.8 * watched.steps
     return Course.RISING if is_recent else Course.LEVELLED
 
 
 def _is_still_being_made(case: Case) -> bool:
     """The collector frees some cycles through graphs now and then, so the counters may not rise."""
-    latest = case.gains[-1]
     changed = [gain for gain in case.gains if gain.size and gain.total_size > 2]
-    is_current = _is_latest(case.watched.censuses[latest.census], case.watched)
-    return is_current and len(changed) > 1 and changed[-1] is latest
+    if len(changed) < 2:
+        return False
+    # The last census may have come just after a collection.
+    is_collected = any(gain.size < 0 for gain in changed[:-1])
+    return _censuses_after(case.watched.censuses[changed[-1].census], case.watched) <= is_collected
 
 
-def _is_latest(census: Census, watched: Watched) -> bool:
-    return all(
-        each.id <= census.id or each.site != census.site for each in watched.censuses.values()
-    )
+def _censuses_after(census: Census, watched: Watched) -> int:
+    others = watched.censuses.values()
+    return sum(each.id > census.id and each.site == census.site for each in others)

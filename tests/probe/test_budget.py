@@ -1,0 +1,39 @@
+"""What the probe allows itself, and that it does not take its own memory for a leak."""
+
+from types import SimpleNamespace
+
+from unleak._probe import budget
+from unleak._record.holder_events import Census
+from unleak._record.reader import RunReader
+
+
+def run_time(monkeypatch, wall, processor):
+    clocks = SimpleNamespace(perf_counter=lambda: 0.0, process_time=lambda: 0.0)
+    monkeypatch.setattr(budget, "time", clocks)
+    run = budget.RunTime()
+    clocks.perf_counter, clocks.process_time = lambda: wall, lambda: processor
+    return run
+
+
+def test_a_process_that_shares_its_core_affords_a_share_of_its_own_work(monkeypatch):
+    run, tenth = run_time(monkeypatch, wall=100, processor=10), budget.Budget(1, 0.1)
+    assert (run.affords(1.9, tenth), run.affords(2.1, tenth)) == (True, False)
+    assert run.on_the_wall(2) == 20
+
+
+def test_many_threads_afford_no_more_than_a_share_of_the_wall_clock(monkeypatch):
+    run, tenth = run_time(monkeypatch, wall=10, processor=160), budget.Budget(1, 0.1)
+    assert (run.affords(1.9, tenth), run.affords(2.1, tenth)) == (True, False)
+    assert run.on_the_wall(2) == 2
+
+
+def test_tracing_a_data_set_of_many_tensors_sets_off_no_search_of_the_heap(warm_torch, tmp_path):
+    source = """
+        import torch
+        rows, model = [torch.ones(16) for _ in range(50_000)], torch.nn.Linear(16, 16)
+        for start in range(0, 64 * 200, 64):
+            model(torch.stack(rows[start : start + 64])).sum().backward()
+    """
+    assert warm_torch.run(tmp_path, source).report.verdict == "no-leak"
+    (log,) = RunReader(next(tmp_path.glob("record-*"))).read().processes
+    assert [each.step for each in log.all(Census) if each.deep] == []
