@@ -23,6 +23,13 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 WORKLOADS = Path(__file__).with_name("workloads")
 
+# By default, the luck of the heap's layout decides whether malloc returns its pages on each step.
+# The page faults that follow set two plain runs up to 8% apart.
+_STEADY_MACHINE = {
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 _UNDER_PROFILER = """
 import os, runpy, sys, torch
 del sys.argv[0]
@@ -112,7 +119,7 @@ def _crossed_pipes() -> list[tuple[int, ...]]:
 def _start(
     job: Job, tool: str, folder: Path, cpu_limit: int | None, pipes: tuple[int, ...]
 ) -> subprocess.Popen[bytes]:
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "WORKLOAD_NOTES": "notes.json"}
+    environment = {**os.environ, **_STEADY_MACHINE, "WORKLOAD_NOTES": "notes.json"}
     environment["WORKLOAD_PIPES"] = " ".join(map(str, pipes))
     with open(folder / "output", "wb") as output, open(folder / "errors", "wb") as errors:
         process = subprocess.Popen(

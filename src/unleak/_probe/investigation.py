@@ -71,7 +71,7 @@ class Investigation:
         self._loops: dict[Site, LoopSchedule] = {}
         self._latest: LoopSchedule | None = None
         self._library_paths: list[roots.Path] = []
-        self._censuses = self._hooks_at_census = 0
+        self._censuses = self._hooks_at_census = self._first_pressure = 0
         self._hooks_worth_a_census = _FEWEST_HOOKS
         self._census_seconds = 0.0
         self._run = RunTime()
@@ -111,6 +111,7 @@ class Investigation:
         self.tracer.on_step(step)
         pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
         loop.note(pressure)
+        self._first_pressure = self._first_pressure or pressure
         if was_tracing:
             loop.discard_readings()
             if was_settling and not self.tracer.is_settling:
@@ -246,9 +247,10 @@ class Investigation:
         if self._traced_levels is None or self.tracer.window is not None:
             return
         high_water, traced_pressure = self._traced_levels
-        # What a suspect adds to the peak is known from its gauge.
-        share = _NOTABLE_SHARE_IN_A_LEAK if self.suspects.are_growing() else _NOTABLE_SHARE
-        notable = share * self.tracer.highest
+        notable = _NOTABLE_SHARE * self.tracer.highest
+        if self.suspects.are_growing():  # What a suspect adds to the peak is known from its gauge.
+            kept = traced_pressure - self._first_pressure  # Nodes too, which no trace counts.
+            notable = _NOTABLE_SHARE_IN_A_LEAK * max(self.tracer.highest, kept)
         higher_peak = self._high_water() - high_water > max(notable, _RESIDENT_NOISE)
         higher_floor = pressure - traced_pressure > max(notable, _HEAP_NOISE)
         if (higher_peak or higher_floor) and self._can_afford(_STARTING_BUDGET):

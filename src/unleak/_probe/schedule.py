@@ -28,6 +28,7 @@ class LoopSchedule:
         self._gap = 0
         self._follows_up = False
         self._readings: deque[int] = deque(maxlen=_FLOOR_READINGS)
+        self._turns_read: deque[int] = deque(maxlen=_FLOOR_READINGS)
         self._floors: deque[int] = deque(maxlen=3)
         self._count = 0
         self._base: int | None = None
@@ -39,6 +40,7 @@ class LoopSchedule:
     def note(self, pressure: int) -> None:
         """Take one reading of all the memory in use."""
         self._readings.append(pressure)
+        self._turns_read.append(self.turns)
         self._count += 1
         if self._count % 2 == 0 and len(self._readings) == _FLOOR_READINGS:
             self._floors.append(min(self._readings))
@@ -49,6 +51,7 @@ class LoopSchedule:
         """Warm-up, and the first trace's own memory, would pass for a rise."""
         if self.censuses < 2 and self.turns <= _FIRST_GAP + 1:
             self._readings.clear()
+            self._turns_read.clear()
             self._floors.clear()
             self._base = None
 
@@ -105,7 +108,8 @@ class LoopSchedule:
         self._follows_up, self._at_census = open_question, pressure
         self._last_turn, self.censuses = self.turns, self.censuses + 1
         if self._base is not None:
-            self._base, self._base_turn = min(self._readings), self.turns
+            # Where readings are rare, the lowest is many turns old, and a leak has grown since.
+            self._base, self._base_turn = min(zip(self._readings, self._turns_read, strict=True))
 
     def expect_only(self, keys: set[int]) -> None:
         """The other suspects have stopped growing, so they must not hide a new rise."""

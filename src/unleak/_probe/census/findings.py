@@ -19,7 +19,7 @@ from .tree import Branch, Trait, Tree
 # What torch's own objects take for each storage and its tensor.
 STORAGE_OVERHEAD = 400
 # How far the counters may exceed a gain in storages, and one in objects and graph nodes.
-STORAGE_SLACK, _ESTIMATE_SLACK = 1.1, 3
+_STORAGE_SLACK, _ESTIMATE_SLACK = 1.1, 3
 
 
 @dataclass
@@ -93,13 +93,18 @@ def _add_items(gain: Gain, *holders: Any) -> None:
         gain.traits.append("scalar")
 
 
+def most_cost(stored: int, estimated: int) -> int:
+    """The most that a gain of so much storage, and so much else, adds to the counters."""
+    return round(_STORAGE_SLACK * stored + _ESTIMATE_SLACK * max(estimated, 0))
+
+
 def _cost_range(grown: Grown) -> tuple[int, int]:
     """Large storages take what they show. Small things, and those seen in part, take more."""
     gain = grown.gain
     is_seen_whole = not grown.branch.traits & (Trait.OPAQUE | Trait.PARTIAL)
     sure = gain.bytes if is_seen_whole and grown.kind not in ("garbage", "unreachable") else 0
     estimated = gain.weight - sure + gain.entries * STORAGE_OVERHEAD
-    return gain.weight, round(STORAGE_SLACK * sure + _ESTIMATE_SLACK * estimated)
+    return gain.weight, most_cost(sure, estimated)
 
 
 def _bound(branch: Branch) -> int | None:

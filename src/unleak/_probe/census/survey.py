@@ -16,7 +16,7 @@ from ..._record.holder_events import Link, SuspectKind
 from ..frames import MISSING
 from ..trace.ledger import Ledger
 from . import buckets, growth, heap, strays
-from .findings import STORAGE_OVERHEAD, STORAGE_SLACK, Finding, Scene
+from .findings import STORAGE_OVERHEAD, Finding, Scene, most_cost
 from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
 from .growth import Grown
 from .payloads import Block
@@ -82,6 +82,9 @@ class Memory:
     """Where each tensor's graph ended."""
     addresses: set[int] = field(default_factory=set)
     weight: int = 0
+    stored: int = 0
+    shared: int = 0
+    """The parts of the weight that are storage: ordinary, and in memory that no counter sees."""
     lengths: dict[int, int] | None = None
     beyond: int = 0
     """The weight of what no variable reaches."""
@@ -109,6 +112,7 @@ class Survey:
 
     def compare(self) -> Result:
         self._now.weight, self._now.lengths = self._weight(), self.before.lengths
+        self._now.stored, self._now.shared = self._storage_bytes()
         unexplained = self._is_rise_unexplained() and not self.tree.cut_short
         deep = unexplained or self.before.stay_deep
         self._now.searches = self.before.searches + deep
@@ -153,7 +157,9 @@ class Survey:
         if order.is_alarmed and order.rise > 2 * max(gained, order.steps_since * _LEAST_RATE):
             return True
         # A second leak can hide behind a larger one that is known.
-        rest = order.rise - STORAGE_SLACK * gained
+        stored = self._now.stored - self.before.stored
+        shared = self._now.shared - self.before.shared
+        rest = order.rise - most_cost(stored, gained - stored - shared)
         is_worth_it = rest > max(order.steps_since * _SECOND_LEAK_RATE, _SECOND_LEAK_SIZE)
         return is_worth_it and bool(order.known) and self.before.searches < _SEARCHES_ON_A_HUNCH
 
@@ -218,6 +224,12 @@ class Survey:
             # Where the graph is too long to tell, the gauge will: `loss` loses its old graph.
             if reaches(top_node(branch.thing), earlier, self.allowance) or self.allowance.is_late:
                 self.carriers.add(id(branch))
+
+    def _storage_bytes(self) -> tuple[int, int]:
+        sizes = [0.0, 0.0]
+        for block, owner in self.tree.owners.values():
+            sizes[block.shared] += block.bytes * owner.weight
+        return round(sizes[0]), round(sizes[1])
 
     def _weight(self) -> int:
         held = sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches)
