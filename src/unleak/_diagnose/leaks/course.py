@@ -47,7 +47,8 @@ def _course_by_size(case: Case) -> Course:
     if case.kind == "storage" and not extends_itself(case):
         return Course.UNPROVEN  # Batches that get longer.
     if case.kind == "garbage":
-        recurs = any(gain.size > 1 or gain.traced_bytes for gain in case.gains)
+        new_cycles = sum(max(gain.size, 0) for gain in case.gains)
+        recurs = new_cycles > 2 or any(gain.size > 1 or gain.traced_bytes for gain in case.gains)
         many = any(gain.total_size > 2 for gain in case.gains)
         # Plain objects set the collector off by themselves, and a closed figure is such garbage.
         is_users = any(link.defined for link in case.path) and case.rate.bytes > 0
