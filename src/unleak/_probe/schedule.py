@@ -10,6 +10,8 @@ _FLOOR_READINGS = 4
 _STEADY_RISE = 24 << 10
 _SUDDEN_RISE = 512 << 10
 _LARGEST_THRESHOLD = 64 << 20
+# Known suspects may grow this much faster than measured before a further leak is looked for.
+_MARGIN = 1.2
 
 
 class LoopSchedule:
@@ -83,7 +85,7 @@ class LoopSchedule:
                 return True
         if self._base is None or self.turns < self._last_turn + _FIRST_GAP:
             return False
-        expected = 1.5 * sum(self._rates.values()) * (self.turns - self._base_turn)
+        expected = _MARGIN * sum(self._rates.values()) * (self.turns - self._base_turn)
         rise = self._floors[-1] - self._base - expected
         steady = len(self._floors) == 3 and self._floors[0] < self._floors[1] < self._floors[2]
         threshold = (_STEADY_RISE if steady else _SUDDEN_RISE) * 4**self._fruitless
