@@ -1,6 +1,32 @@
 """Many threads, which take steps, change what a census walks, and fork."""
 
+import collections
+import sys
+import threading
+
 import pytest
+
+from unleak._probe.census.references import entries
+from unleak._probe.weights import weigh_last
+
+
+def test_a_container_is_read_while_another_thread_changes_it():
+    queue, done, interval = collections.deque([0] * 5, maxlen=5), [], sys.getswitchinterval()
+
+    def churn():
+        while not done:
+            queue.append(1)
+
+    thread = threading.Thread(target=churn)
+    sys.setswitchinterval(1e-6)
+    thread.start()
+    try:
+        reads = (([*entries(queue)], [*weigh_last(queue, 2)]) for _ in range(10_000))
+        assert {(len(whole), len(last)) for whole, last in reads} == {(5, 2)}
+    finally:
+        done.append(True)
+        thread.join()
+        sys.setswitchinterval(interval)
 
 
 @pytest.mark.parametrize("fault", ["", "del os.fork"], ids=["fork", "no fork"])

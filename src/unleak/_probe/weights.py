@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .census import payloads
-from .census.references import ATOMS, first_references, kind_of, length
+from .census.references import ATOMS, copied, first_references, kind_of, length
 
 _TRIFLE = 1 << 10
 _SAMPLED = 8
@@ -38,7 +37,7 @@ class Tail:
         base = kind_of(container).container
         if base not in (list, tuple, deque, dict):
             return None
-        size, first = length(container), next(map(id, base.__iter__(container)), None)
+        size, first = length(container), next(map(id, copied(base.__iter__, container, 1)), None)
         is_same = self._length == 0 or first == self._first
         added, self._length, self._first = size - self._length, size, first
         return max(added, 0) if is_same else None
@@ -94,14 +93,13 @@ def weigh_added(container: Any, added: int) -> Weight:
 def weigh_last(container: Any, count: int) -> Iterator[Weight]:
     """The last `count` entries of a list, tuple, deque or dict, newest first."""
     base = kind_of(container).container
+    if base is tuple:
+        return map(
+            weigh, reversed(tuple.__getitem__(container, slice(-count, None))) if count else ()
+        )
     if base is dict:
-        last = reversed(dict.items(container))
-    elif base is tuple:
-        last = reversed(tuple.__getitem__(container, slice(-count, None)))
-    else:
-        last = base.__reversed__(container)
-    # Copied in one call, as another thread may be adding to it.
-    return map(weigh, list(itertools.islice(last, count)))
+        return map(weigh, copied(reversed, dict.items(container), count))
+    return map(weigh, copied(base.__reversed__, container, count))
 
 
 def weigh(entry: Any) -> Weight:

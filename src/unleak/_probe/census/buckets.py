@@ -6,10 +6,9 @@ the entries of all its buckets, which rise with every store.
 
 from __future__ import annotations
 
-import itertools
 from typing import Any, NamedTuple
 
-from .references import entries, kind_of, length, state_of
+from .references import copied, entries, kind_of, length, state_of
 from .tree import Branch, Tree
 
 _MOST_BUCKETS = 2000
@@ -75,7 +74,7 @@ def _parts(bucket: Any) -> list[Any]:
     if kind.container is list or kind.is_module or kind.is_tensor:
         return [bucket] * (kind.container is list)
     record = bucket if kind.container is dict else state_of(bucket)
-    fields = list(itertools.islice(dict.items(record), _MOST_FIELDS))
+    fields = copied(dict.items, record, _MOST_FIELDS)
     lists = [value for _, value in fields if type(value) is list]
     is_table = kind.container is dict and (not lists or _is_numbered(fields[0][0]))
     return [bucket] if is_table else lists

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 from ..tensors import all_tensors
-from .references import ATOMS, Reference, first_references, kind_of
+from .references import ATOMS, Reference, copied, first_references, kind_of
 from .roots import Path, module_root
 
 _SIZED = frozenset(map(id, (list, dict, set, deque, OrderedDict, defaultdict)))
@@ -58,7 +58,7 @@ def grown_containers(
 def _weight_of_newest_entry(container: Any) -> int:
     """Roughly, in objects. A tensor or an array outweighs any number of others."""
     entries = container.values() if isinstance(container, dict) else container
-    level = [next(iter(entries) if isinstance(entries, set) else reversed(entries))]
+    level = copied(iter if isinstance(entries, set) else reversed, entries, 1)
     count = 0
     while level and count < _WEIGHED_OBJECTS:
         if any(kind_of(each).is_tensor or kind_of(each).is_array for each in level):

@@ -94,10 +94,15 @@ def first_references(thing: Any, count: int) -> list[Reference]:
     return list(itertools.islice(found, count))
 
 
+def copied(read: Callable[[Any], Iterable[Any]], thing: Any, *span: int | None) -> list[Any]:
+    """A slice of `read(thing)`, iterated within one call, so no other thread changes it midway."""
+    return list(itertools.islice(itertools.chain.from_iterable(map(read, (thing,))), *span))
+
+
 def entries(thing: Any, start: int = 0, stop: int | None = None) -> Iterator[Reference]:
     base = kind_of(thing).container
     if base is dict:
-        pairs = list(itertools.islice(dict.items(thing), start, stop))
+        pairs = copied(dict.items, thing, start, stop)
         for position, (key, value) in enumerate(pairs, start):
             if type(key) is str or type(key) is int:  # `in` would ask a metaclass for `__eq__`.
                 yield ("key", key), value
@@ -105,7 +110,7 @@ def entries(thing: Any, start: int = 0, stop: int | None = None) -> Iterator[Ref
                 yield ("entry", position), value
                 yield ("member", position), key
     elif base is not None:
-        items = list(itertools.islice(base.__iter__(thing), start, stop))
+        items = copied(base.__iter__, thing, start, stop)
         fields = _field_names(type(thing)) if base is tuple else ()
         if len(fields) == len(items):
             yield from zip((("attribute", name) for name in fields), items, strict=True)

@@ -9,7 +9,7 @@ import sys
 import time
 import types
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -25,6 +25,7 @@ from .references import (
     Reference,
     Step,
     attributes,
+    copied,
     entries,
     is_user_class,
     is_user_module,
@@ -241,7 +242,7 @@ class Tree:
 
     def _visit_entries(self, branch: Branch, base: Any) -> None:
         thing, size = branch.thing, branch.size
-        first = list(itertools.islice(_values(thing, base), _FIRST_ENTRIES))
+        first = copied(dict.values if base is dict else base.__iter__, thing, _FIRST_ENTRIES)
         if base is not dict and _all_numbers(first) and _ends_in_a_number(thing, size):
             branch.python += self._atom_bytes(first[-1]) * size * branch.weight
             return
@@ -271,10 +272,6 @@ def _is_empty_table(reference: Reference) -> bool:
     """Each module has a dozen, and they would be most of a large model's branches."""
     (_, name), thing = reference
     return name in HOOK_TABLES and type(thing) is OrderedDict and not thing
-
-
-def _values(container: Any, base: Any) -> Iterator[Any]:
-    return iter(dict.values(container) if base is dict else base.__iter__(container))
 
 
 def _ends_in_a_number(container: Any, size: int) -> bool:
