@@ -113,6 +113,7 @@ class Investigation:
         loop.note(pressure)
         self._first_pressure = self._first_pressure or pressure
         if was_tracing:
+            loop.was_traced = True
             loop.discard_readings()
             if was_settling and not self.tracer.is_settling:
                 loop.forgive(_TRACING_RISE)
@@ -225,7 +226,9 @@ class Investigation:
         gains = [finding.gain for finding in result.findings]
         outgrown = not new and result.cut_short and bool(gains)
         # Walking suspects that outgrew the census again would say nothing new.
-        loop.expect(_explained(result.findings, loop.rise(pressure), whole=outgrown))
+        loop.expect(
+            _explained(result.findings, loop.rise(pressure, with_trace=True), whole=outgrown)
+        )
         unsettled = look_again or (risen and result.has_new_graphs)
         open_question = (unconfirmed or unsettled) and not outgrown
         loop.note_census(pressure, risen=risen, new=new, open_question=open_question)

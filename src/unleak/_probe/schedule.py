@@ -8,6 +8,7 @@ from collections import deque
 _FIRST_GAP = 3
 _FLOOR_READINGS = 4
 _STEADY_RISE = 24 << 10
+_TRACING_CREEP = 48 << 10
 _SUDDEN_RISE = 512 << 10
 _LARGEST_THRESHOLD = 64 << 20
 # Known suspects may grow this much faster than measured before a further leak is looked for.
@@ -26,6 +27,8 @@ class LoopSchedule:
         """Censuses since the last that found something new, or that a rise called for."""
         self.is_puzzling = False
         """Its last census left a rise unexplained."""
+        self.was_traced = False
+        """Since its last census."""
         self._last_turn = 0
         self._gap = 0
         self._follows_up = False
@@ -91,9 +94,9 @@ class LoopSchedule:
         threshold = (_STEADY_RISE if steady else _SUDDEN_RISE) * 4**self._fruitless
         return rise > max(min(threshold, _LARGEST_THRESHOLD + self._base // 8), least)
 
-    def rise(self, pressure: int) -> int:
-        """Since the last census, if that is more than the counters' own noise."""
-        rise = pressure - self._at_census
+    def rise(self, pressure: int, *, with_trace: bool = False) -> int:
+        """Since the last census, if that is more than the counters' noise and a trace's own."""
+        rise = pressure - self._at_census - _TRACING_CREEP * (self.was_traced and not with_trace)
         return rise if self.censuses > 1 and rise > _STEADY_RISE // 2 else 0
 
     def note_census(self, pressure: int, *, risen: bool, new: bool, open_question: bool) -> None:
@@ -107,7 +110,7 @@ class LoopSchedule:
             else 2 * self._gap
         )
         self._gap = max(self._gap, _FIRST_GAP)
-        self._follows_up, self._at_census = open_question, pressure
+        self._follows_up, self._at_census, self.was_traced = open_question, pressure, False
         self._last_turn, self.censuses = self.turns, self.censuses + 1
         if self._base is not None:
             # Where readings are rare, the lowest is many turns old, and a leak has grown since.
