@@ -62,5 +62,6 @@ def _resident():
 def _save(**notes):
     notes["resident_peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     if path := os.environ.get("WORKLOAD_NOTES"):
-        with open(path, "w") as file:
+        with open(own := f"{path}.{os.getpid()}", "w") as file:
             json.dump(notes, file)
+        os.replace(own, path)  # Several ranks may write at once.
