@@ -13,6 +13,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 WORKLOADS = Path(__file__).with_name("workloads")
+_LONGEST_RUN_SECONDS = 900
 
 # By default, the luck of the heap's layout decides whether malloc returns its pages on each step.
 # The page faults that follow set two plain runs up to 8% apart.
@@ -139,7 +142,14 @@ def _start(
 
 
 def _finish(process: subprocess.Popen[bytes], tool: str, folder: Path) -> Run:
+    started = time.monotonic()
+    watchdog = threading.Timer(_LONGEST_RUN_SECONDS, _end_group, [process.pid])
+    watchdog.daemon = True
+    watchdog.start()
     _, status, usage = os.wait4(process.pid, 0)
+    watchdog.cancel()
+    if time.monotonic() - started >= _LONGEST_RUN_SECONDS:
+        sys.exit(f"{process.args!r} did not end within {_LONGEST_RUN_SECONDS} s")
     process.returncode = os.waitstatus_to_exitcode(status)
     was_cut_off = process.returncode == -signal.SIGKILL and tool not in ("plain", "unleak")
     if process.returncode and not was_cut_off:

@@ -19,6 +19,7 @@ def train(rank, folder):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+    dist.barrier()  # A rank that leaves early can strand those that still wait for its data.
     dist.destroy_process_group()
 
 
