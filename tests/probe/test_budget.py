@@ -3,8 +3,10 @@
 from types import SimpleNamespace
 
 from unleak._probe import budget
+from unleak._probe.schedule import LoopSchedule
 from unleak._record.holder_events import Census
 from unleak._record.reader import RunReader
+from unleak._record.trace_events import TracedPeak
 
 
 def run_time(monkeypatch, wall, processor):
@@ -37,3 +39,35 @@ def test_tracing_a_data_set_of_many_tensors_sets_off_no_search_of_the_heap(warm_
     assert warm_torch.run(tmp_path, source).report.verdict == "no-leak"
     (log,) = RunReader(next(tmp_path.glob("record-*"))).read().processes
     assert [each.step for each in log.all(Census) if each.deep] == []
+
+
+def test_a_model_of_many_modules_is_traced_once_and_the_heap_left_alone(warm_torch, tmp_path):
+    source = """
+        import torch
+        model = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(600)))
+        for _ in range(30):
+            model.zero_grad()
+            model(torch.ones(8)).sum().backward()
+    """
+    assert warm_torch.run(tmp_path, source).report.verdict == "no-leak"
+    (log,) = RunReader(next(tmp_path.glob("record-*"))).read().processes
+    assert [each.step for each in log.all(Census) if each.deep] == []
+    assert {each.first_step for each in log.all(TracedPeak)} == {0}
+
+
+def first_alarm(level_at):
+    loop = LoopSchedule()
+    loop.note_census(level_at(0), risen=False, new=False, open_question=False)
+    for loop.turns in range(1, 101):
+        loop.note(level_at(loop.turns))
+        if loop.has_risen():
+            return loop.turns
+    return None
+
+
+def test_one_small_jump_with_a_creep_after_it_is_no_rise():
+    assert first_alarm(lambda turn: 130_000 * (turn > 10) + 100 * turn) is None
+
+
+def test_a_slow_rise_that_keeps_its_pace_is_one():
+    assert first_alarm(lambda turn: 1000 * turn) == 30

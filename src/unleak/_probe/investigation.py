@@ -109,7 +109,8 @@ class Investigation:
         started, was_settling = time.thread_time(), self.tracer.is_settling
         self.suspects.read_gauges(step, site, frame)
         self.tracer.on_step(step)
-        pressure = self.sampler.read(step, site.id) - self.tracer.ledger.own_bytes
+        own_bytes = self.tracer.ledger.own_bytes  # First, as it drops what is no longer needed.
+        pressure = self.sampler.read(step, site.id) - own_bytes
         loop.note(pressure)
         self._first_pressure = self._first_pressure or pressure
         if was_tracing:

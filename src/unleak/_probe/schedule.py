@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
+from typing import NamedTuple
 
 _FIRST_GAP = 3
 _FLOOR_READINGS = 4
@@ -13,6 +14,13 @@ _SUDDEN_RISE = 512 << 10
 _LARGEST_THRESHOLD = 64 << 20
 # Known suspects may grow this much faster than measured before a further leak is looked for.
 _MARGIN = 1.2
+# A rise is steady while it keeps this share of its pace. One jump with a creep after it is not.
+_STEADY_PACE = 1 / 8
+
+
+class _Level(NamedTuple):
+    bytes: int
+    turn: int
 
 
 class LoopSchedule:
@@ -32,9 +40,8 @@ class LoopSchedule:
         self._last_turn = 0
         self._gap = 0
         self._follows_up = False
-        self._readings: deque[int] = deque(maxlen=_FLOOR_READINGS)
-        self._turns_read: deque[int] = deque(maxlen=_FLOOR_READINGS)
-        self._floors: deque[int] = deque(maxlen=3)
+        self._readings: deque[_Level] = deque(maxlen=_FLOOR_READINGS)
+        self._floors: deque[_Level] = deque(maxlen=3)
         self._count = 0
         self._base: int | None = None
         self._base_turn = 0
@@ -44,26 +51,24 @@ class LoopSchedule:
 
     def note(self, pressure: int) -> None:
         """Take one reading of all the memory in use."""
-        self._readings.append(pressure)
-        self._turns_read.append(self.turns)
+        self._readings.append(_Level(pressure, self.turns))
         self._count += 1
         if self._count % 2 == 0 and len(self._readings) == _FLOOR_READINGS:
-            self._floors.append(min(self._readings))
+            self._floors.append(_Level(min(self._readings).bytes, self.turns))
             if self._base is None:
-                self._base, self._base_turn = self._floors[-1], self.turns
+                self._base, self._base_turn = self._floors[-1]
 
     def discard_readings(self) -> None:
         """Warm-up, and the first trace's own memory, would pass for a rise."""
         if self.censuses < 2 and self.turns <= _FIRST_GAP + 1:
             self._readings.clear()
-            self._turns_read.clear()
             self._floors.clear()
             self._base = None
 
     def forgive(self, most: int) -> None:
         """A rise of up to `most` so far is put down to the trace that has just ended."""
         if self._base is not None:
-            self._base += max(min(self._readings[-1] - self._base, most), 0)
+            self._base += max(min(self._readings[-1].bytes - self._base, most), 0)
 
     def discount(self, size: int) -> None:
         """The probe itself now takes `size` more bytes."""
@@ -83,16 +88,22 @@ class LoopSchedule:
     def has_risen(self, least: int = 0) -> bool:
         """By more than the suspects so far explain."""
         if not self.censuses and len(self._readings) > 2:
-            pairs = itertools.pairwise(self._readings)
+            pairs = itertools.pairwise(each.bytes for each in self._readings)
             if all(later - earlier > least / 2 > 0 for earlier, later in pairs):
                 return True
         if self._base is None or self.turns < self._last_turn + _FIRST_GAP:
             return False
         expected = _MARGIN * sum(self._rates.values()) * (self.turns - self._base_turn)
-        rise = self._floors[-1] - self._base - expected
-        steady = len(self._floors) == 3 and self._floors[0] < self._floors[1] < self._floors[2]
-        threshold = (_STEADY_RISE if steady else _SUDDEN_RISE) * 4**self._fruitless
+        rise = self._floors[-1].bytes - self._base - expected
+        threshold = (_STEADY_RISE if self._is_steady(rise) else _SUDDEN_RISE) * 4**self._fruitless
         return rise > max(min(threshold, _LARGEST_THRESHOLD + self._base // 8), least)
+
+    def _is_steady(self, rise: float) -> bool:
+        pace = _STEADY_PACE * max(rise, 0) / max(self.turns - self._base_turn, 1)
+        return len(self._floors) == self._floors.maxlen and all(
+            later.bytes - earlier.bytes > pace * (later.turn - earlier.turn)
+            for earlier, later in itertools.pairwise(self._floors)
+        )
 
     def rise(self, pressure: int, *, with_trace: bool = False) -> int:
         """Since the last census, if that is more than the counters' noise and a trace's own."""
@@ -114,7 +125,7 @@ class LoopSchedule:
         self._last_turn, self.censuses = self.turns, self.censuses + 1
         if self._base is not None:
             # Where readings are rare, the lowest is many turns old, and a leak has grown since.
-            self._base, self._base_turn = min(zip(self._readings, self._turns_read, strict=True))
+            self._base, self._base_turn = min(self._readings)
 
     def expect_only(self, keys: set[int]) -> None:
         """The other suspects have stopped growing, so they must not hide a new rise."""

@@ -94,7 +94,7 @@ class Ledger:
         self.step = 0
         self.whole_steps: list[int] = []
         """Steps that were traced from start to end."""
-        self._unforeseen_bytes = 0
+        self._unforeseen_bytes = self._lasting_bytes = 0
         self._device_names: dict[torch.device, str] = {}
         # Not a callback in Python, in which a Ctrl-C would be printed and lost.
         self._freed: deque[Entry] = deque()
@@ -125,7 +125,9 @@ class Ledger:
         changed = abs(len(self.entries) - count)
         if changed >= _WORTH_WEIGHING and before and (after := counters.in_use()):
             error, most = after - before - (self.own_bytes - own), changed * _ENTRY_BYTES
-            self._unforeseen_bytes += max(min(error, most), -most)  # Other threads allocate too.
+            error = max(min(error, most), -most)  # Other threads allocate too.
+            # Ending a trace also frees what it took on its way, which was never weighed.
+            self._unforeseen_bytes = max(self._unforeseen_bytes + error, self._lasting_bytes)
 
     def find(self, tensor: Any) -> Entry | None:
         found = internals.storages(tensor)
@@ -150,6 +152,7 @@ class Ledger:
         for tensor in all_tensors():
             (parameters if is_parameter(tensor) else others).append(tensor)
         self.unlisted.clear()
+        self._lasting_bytes = self._unforeseen_bytes
         for parameter in parameters[:_MOST_PARAMETERS]:
             self.note_parameter(parameter)
         stride = len(others) // _MOST_OTHERS + 1
