@@ -17,7 +17,8 @@ _ROWS_TO_DOUBLE = 32
 # Reading malloc's totals takes milliseconds on an untidy heap. Past this, the rows are fewer.
 _BUDGET = Budget(0.1, 1 / 600)
 _LONGEST_GAP_SECONDS = 5.0
-_SHORT_LIFE_SECONDS = 2.0
+_SPARING_GAP_SECONDS = 2.0
+_RISE_THAT_ENDS_SPARING = 16 << 20
 _ROWS_TO_DOUBLE_IF_COSTLY = 12
 _CALM_RISE = 256 << 10
 # After a slow reading, a rest of up to so many times its length.
@@ -43,9 +44,9 @@ class Sampler:
         return is_row_due or time.perf_counter() >= self._next_reading
 
     def spare(self) -> None:
-        """For one of many alike workers: read it rarely, and not at all if it is soon gone."""
+        """For one of many alike workers: read it rarely while it is calm, and not if soon gone."""
         self._is_sparing = True
-        self._next_reading = time.perf_counter() + _SHORT_LIFE_SECONDS
+        self._next_reading = time.perf_counter() + _SPARING_GAP_SECONDS
 
     def stay_close(self, step: int) -> None:
         """A loop that is new at this step may be over before the next reading."""
@@ -57,7 +58,8 @@ class Sampler:
         seconds, self._high_point_seconds = seconds + self._high_point_seconds, 0.0
         self._seconds += seconds
         gap = self._run.on_the_wall(seconds / _BUDGET.share)
-        self._next_reading = time.perf_counter() + min(gap, _LONGEST_GAP_SECONDS)
+        longest = _SPARING_GAP_SECONDS if self._is_sparing else _LONGEST_GAP_SECONDS
+        self._next_reading = time.perf_counter() + min(gap, longest)
 
     def note_high_point(self, step: int) -> None:
         """Before backward, when the step's activations are all there."""
@@ -84,6 +86,9 @@ class Sampler:
             self.capacities[name] = devices.capacity(name)
             self._write(Device(name, self.capacities[name]))
         self.latest = sample
+        if self._is_sparing and last.resident and sample.resident:
+            if sample.resident - last.resident > _RISE_THAT_ENDS_SPARING:
+                self._is_sparing, self._next_row = False, step
         pressure = sum(each.allocated for each in sample.devices.values())
         if sample.heap is None:
             pressure += sample.resident or sample.resident_peak or 0
