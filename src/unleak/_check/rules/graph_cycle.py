@@ -31,11 +31,10 @@ def _check(source: Source, kind: ast.ClassDef, forward: ast.FunctionDef) -> Iter
     # An input that is returned comes back as a new view, which makes no cycle.
     if output in (argument.arg for argument in forward.args.args):
         return
-    assignments = [node for node in ast.walk(forward) if isinstance(node, ast.Assign)]
-    for node in assignments:
-        kept = quote(node.targets[0])
-        later = (t for other in assignments if other.lineno > node.lineno for t in other.targets)
-        is_output = output in (kept, quote(node.value)) and output not in map(quote, later)
+    assignments = list(_assignments(forward))
+    for node, kept, value in assignments:
+        later = (target for other, target, _ in assignments if other.lineno > node.lineno)
+        is_output = output in (kept, value) and output not in later
         if kept.startswith("ctx.") and is_output and f"del {kept}" not in source.text:
             yield finding(
                 "graph-cycle",
@@ -43,7 +42,14 @@ def _check(source: Source, kind: ast.ClassDef, forward: ast.FunctionDef) -> Iter
                 place_in(source, node, f"{kind.name}.forward"),
                 f"{kept} holds the output of {kind.name}, and that output holds ctx",
                 ["The output's graph node is ctx, so the two keep each other alive."],
-                f"Use ctx.save_for_backward({quote(node.value)}), and read ctx.saved_tensors in "
-                "backward.",
+                f"Use ctx.save_for_backward({value}), and read ctx.saved_tensors in backward.",
                 holder=kept,
             )
+
+
+def _assignments(function: ast.FunctionDef) -> Iterator[tuple[ast.stmt, str, str]]:
+    """Each with the text of a target, and of its value."""
+    for node in ast.walk(function):
+        if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                yield node, quote(target), quote(node.value)
