@@ -104,6 +104,9 @@ def _scaled_peak(watched: Watched, peaks: list[TracedPeak]) -> int:
     highest = max(peaks, key=lambda each: each.bytes)
     swings = {s.step: (s.heap_high or 0) - (s.heap or 0) for s in watched.samples}
     traced = max((swing for step, swing in swings.items() if _was_traced(step, peaks)), default=0)
+    if not any(each.last_step > 0 for each in peaks):
+        # The first step keeps some of what it takes, so its swing is short of that of its like.
+        traced = max(traced, min(swings.get(step, 0) for step in (2, 3, 4)))
     if highest.device != "cpu" or traced < MIB:
         return 0
     varying = sum(p.bytes for p in highest.parts if p.category in ("activations", "temporaries"))
