@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -105,8 +105,10 @@ class Search:
         return group if self._together else group[:1]
 
     def _next_option(self, finding: Finding) -> Option | None:
-        options = self._bench.options(finding)
-        for option in sorted(options, key=lambda each: each.purpose in self._rounding):
+        options: Iterable[Option] = self._bench.options(finding)
+        if self._rounding:  # Sorting builds every spelling, so only then.
+            options = sorted(options, key=lambda each: each.purpose in self._rounding)
+        for option in options:
             if option.purpose in self._cutting and not option.may_cut_less:
                 continue
             if not (key := self._key(option)) or key in self._tried:

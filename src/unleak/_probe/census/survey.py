@@ -111,8 +111,8 @@ class Survey:
         self._graphs.claim_all(self.carriers)
 
     def compare(self) -> Result:
-        self._now.weight, self._now.lengths = self._weight(), self.before.lengths
-        self._now.stored, self._now.shared = self._storage_bytes()
+        self._now.weight, self._now.stored, self._now.shared = self._weigh()
+        self._now.lengths = self.before.lengths
         unexplained = self._is_rise_unexplained() and not self.tree.cut_short
         deep = unexplained or self.before.stay_deep
         self._now.searches = self.before.searches + deep
@@ -151,9 +151,14 @@ class Survey:
             self._largest_objects(),
         )
 
+    @property
+    def _gained(self) -> int:
+        """By all that the variables reach, since the last census."""
+        return self._now.weight - self.before.weight
+
     def _is_rise_unexplained(self) -> bool:
         """Whether the counters rose by much more than all that the variables reach."""
-        order, gained = self.order, self._now.weight - self.before.weight
+        order, gained = self.order, self._gained
         if order.is_alarmed and order.rise > 2 * max(gained, order.steps_since * _LEAST_RATE):
             return True
         # A second leak can hide behind a larger one that is known.
@@ -166,6 +171,8 @@ class Survey:
     def _comparable_amounts(self) -> growth.Table:
         """What is walked whole only this time would seem to have grown."""
         finished = self.before.partial - self._now.partial - self.order.known.keys()
+        if not finished:
+            return self.before.amounts
         return {key: each for key, each in self.before.amounts.items() if key not in finished}
 
     def _bucketed(self) -> dict[Branch, tuple[int, int]]:
@@ -225,16 +232,14 @@ class Survey:
             if reaches(top_node(branch.thing), earlier, self.allowance) or self.allowance.is_late:
                 self.carriers.add(id(branch))
 
-    def _storage_bytes(self) -> tuple[int, int]:
-        sizes = [0.0, 0.0]
+    def _weigh(self) -> tuple[int, int, int]:
+        """All of the tree so far, and its storage: ordinary, and shared."""
+        total = sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches)
+        storage = [0.0, 0.0]
         for block, owner in self.tree.owners.values():
-            sizes[block.shared] += block.bytes * owner.weight
-        return round(sizes[0]), round(sizes[1])
-
-    def _weight(self) -> int:
-        held = sum(b.bytes + b.nodes * NODE_BYTES + b.python for b in self.tree.branches)
-        storages = sum(owner.weight for _, owner in self.tree.owners.values())
-        return round(held + storages * STORAGE_OVERHEAD)
+            storage[block.shared] += block.bytes * owner.weight
+            total += STORAGE_OVERHEAD * owner.weight
+        return round(total), round(storage[0]), round(storage[1])
 
     def _look_beyond_variables(self) -> bool:
         """Garbage and native code, then libraries' globals. True if another look would help."""
@@ -250,8 +255,8 @@ class Survey:
         found.add_all(objects)
         if (step := self._traced_step()) is not None:
             found.add_survivors(order.ledger, step)
-        self._cycles, self._now.beyond = found.cycles, self._weight() - self._now.weight
-        rest = order.rise - max(self._now.weight - self.before.weight, 0)
+        self._cycles, self._now.beyond = found.cycles, self._weigh()[0] - self._now.weight
+        rest = order.rise - max(self._gained, 0)
         explained = (self._now.beyond - self.before.beyond) * 2 > max(rest, 0)
         is_slow = rest < order.steps_since * _LIBRARY_RATE
         if explained or is_slow or self._skipped_old_objects:
@@ -289,12 +294,11 @@ class Survey:
 
     def _only_moved(self, grown: Grown, blocks: list[Block]) -> bool:
         """Tensors that were already there have changed hands, and the total has not risen."""
-        risen = self._now.weight - self.before.weight
         old = all(block.address in self.before.addresses for block in blocks)
         return (
             grown.kind in ("length", "buckets", "nested")
             and old
-            and risen * 2 < grown.gain.bytes > 0
+            and self._gained * 2 < grown.gain.bytes > 0
         )
 
     def _largest_objects(self) -> tuple[list[Link], int]:
