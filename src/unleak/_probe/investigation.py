@@ -15,6 +15,7 @@ from .census import roots
 from .census.findings import Finding
 from .census.runner import CensusRunner
 from .census.survey import Order, Result, Survey
+from .retrace import Retrace
 from .sampler import Sampler
 from .schedule import LoopSchedule
 from .steps import Clock, Site
@@ -40,9 +41,6 @@ _WORTH_A_TRACE = 16 << 10
 # Loader workers come and go, so only a rise this large gets them a census.
 _WORKER_RISE = 4 << 20
 _TRACING_RISE = 128 << 10
-_NOTABLE_SHARE, _NOTABLE_SHARE_IN_A_LEAK = 0.25, 1.5
-_RESIDENT_NOISE = 16 << 20
-_HEAP_NOISE = 1 << 20
 
 
 def _cpu_seconds() -> float:
@@ -71,11 +69,11 @@ class Investigation:
         self._loops: dict[Site, LoopSchedule] = {}
         self._latest: LoopSchedule | None = None
         self._library_paths: list[roots.Path] = []
-        self._censuses = self._hooks_at_census = self._first_pressure = 0
+        self._censuses = self._hooks_at_census = 0
         self._hooks_worth_a_census = _FEWEST_HOOKS
         self._census_seconds = 0.0
         self._run = RunTime()
-        self._traced_levels: tuple[int, int] | None = None
+        self._retrace = Retrace()
 
     def is_at_rest(self) -> bool:
         """No operator and no line is being traced."""
@@ -112,14 +110,12 @@ class Investigation:
         own_bytes = self.tracer.ledger.own_bytes  # First, as it drops what is no longer needed.
         pressure = self.sampler.read(step, site.id) - own_bytes
         loop.note(pressure)
-        self._first_pressure = self._first_pressure or pressure
+        self._retrace.note(self.sampler.latest, pressure, was_traced=was_tracing)
         if was_tracing:
             loop.was_traced = True
             loop.discard_readings()
             if was_settling and not self.tracer.is_settling:
                 loop.forgive(_TRACING_RISE)
-            earlier = self._traced_levels[1] if self._traced_levels else 0
-            self._traced_levels = (self._high_water(), max(pressure, earlier))
         if self.sampler.write_if_due(step):
             self.suspects.write_trends()
         self.sampler.charge(0 if was_tracing else time.thread_time() - started)
@@ -242,20 +238,8 @@ class Investigation:
         if ((new and has_tensors) or puzzled) and not self.sampler.in_worker:
             self.tracer.open(step, 2 + puzzled, at_step_start=True)
 
-    def _high_water(self) -> int:
-        sample = self.sampler.latest
-        return sum(each.peak for each in sample.devices.values()) or sample.resident_peak or 0
-
     def _consider_peak(self, pressure: int) -> None:
-        """Trace one more step when memory stands well above anything traced so far."""
-        if self._traced_levels is None or self.tracer.window is not None:
-            return
-        high_water, traced_pressure = self._traced_levels
-        notable = _NOTABLE_SHARE * self.tracer.highest
-        if self.suspects.are_growing():  # What a suspect adds to the peak is known from its gauge.
-            kept = traced_pressure - self._first_pressure  # Nodes too, which no trace counts.
-            notable = _NOTABLE_SHARE_IN_A_LEAK * max(self.tracer.highest, kept)
-        higher_peak = self._high_water() - high_water > max(notable, _RESIDENT_NOISE)
-        higher_floor = pressure - traced_pressure > max(notable, _HEAP_NOISE)
-        if (higher_peak or higher_floor) and self._can_afford(_STARTING_BUDGET):
-            self.tracer.open(self._clock.step, 1, at_step_start=True)
+        if self.tracer.window is None and self._can_afford(_STARTING_BUDGET):
+            sample, leaks = self.sampler.latest, self.suspects.are_growing()
+            if self._retrace.is_due(sample, pressure, self.tracer.highest, leaks=leaks):
+                self.tracer.open(self._clock.step, 1, at_step_start=True)
