@@ -71,3 +71,7 @@ def test_one_small_jump_with_a_creep_after_it_is_no_rise():
 
 def test_a_slow_rise_that_keeps_its_pace_is_one():
     assert first_alarm(lambda turn: 1000 * turn) == 30
+
+
+def test_memory_that_is_freed_once_does_not_hide_a_later_rise():
+    assert first_alarm(lambda turn: 500_000 * (turn < 10) + 1000 * turn) < 45

@@ -47,7 +47,7 @@ class LoopSchedule:
         self._base_turn = 0
         self._at_census = 0
         self._rates: dict[int, float] = {}
-        self._fruitless = 0
+        self._fruitless = 0.0
 
     def note(self, pressure: int) -> None:
         """Take one reading of all the memory in use."""
@@ -55,7 +55,9 @@ class LoopSchedule:
         self._count += 1
         if self._count % 2 == 0 and len(self._readings) == _FLOOR_READINGS:
             self._floors.append(_Level(min(self._readings).bytes, self.turns))
-            if self._base is None:
+            # Memory that was freed once must not hide what grows afterwards.
+            is_recent = self._readings[0].turn >= self._base_turn
+            if self._base is None or (is_recent and self._floors[-1].bytes < self._base):
                 self._base, self._base_turn = self._floors[-1]
 
     def discard_readings(self) -> None:
@@ -114,7 +116,7 @@ class LoopSchedule:
         """`new`: it found something new. `open_question`: it left something to confirm."""
         self.repeats = 0 if new or risen else self.repeats + 1
         if risen and not new:
-            self._fruitless += 1
+            self._fruitless += 0.5 if self.was_traced else 1  # The trace may have been the rise.
         self._gap = (
             _FIRST_GAP + 1
             if new or (risen and open_question and self._fruitless < 3)
@@ -124,8 +126,7 @@ class LoopSchedule:
         self._follows_up, self._at_census, self.was_traced = open_question, pressure, False
         self._last_turn, self.censuses = self.turns, self.censuses + 1
         if self._base is not None:
-            # Where readings are rare, the lowest is many turns old, and a leak has grown since.
-            self._base, self._base_turn = min(self._readings)
+            self._base, self._base_turn = pressure, self.turns
 
     def expect_only(self, keys: set[int]) -> None:
         """The other suspects have stopped growing, so they must not hide a new rise."""
