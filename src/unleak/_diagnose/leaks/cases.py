@@ -15,6 +15,7 @@ from ..process import Watched
 from ..series import in_use, rise
 
 _NOTABLE_CHANGE = 1.3
+_RECENT_SHARE = 0.25
 
 
 @dataclass
@@ -192,12 +193,12 @@ class Case:
 
     def _per_entry(self, gains: list[Gain]) -> Rate:
         """The mean, unless entries have changed in size: then the latest say what is to come."""
-        each = [Rate.of([gain]) * (1 / max(gain.size, 1)) for gain in gains]
         if self.trend and self.trend.drops:  # A gain across a drop says nothing of an entry.
-            return sorted(each, key=lambda rate: rate.total)[len(each) // 2]
-        rate = Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
-        if len(each) > 1 and _differ(each[-1].total, rate.total):
-            rate = each[-1]
+            each = sorted((_mean_entry([gain]) for gain in gains), key=lambda rate: rate.total)
+            return each[len(each) // 2]
+        rate, recent = _mean_entry(gains), _mean_entry(self._most_recent(gains))
+        if _differ(recent.total, rate.total):
+            rate = recent
         sizes = [(trend.size, trend.added_bytes) for trend in self.trends if not trend.drops]
         sizes = sorted(dict(sizes).items())
         if (quarter := len(sizes) // 4) >= 2:
@@ -206,6 +207,14 @@ class Case:
             if _differ(early, late) and not rate.nodes:
                 rate.bytes = late
         return rate
+
+    def _most_recent(self, gains: list[Gain]) -> list[Gain]:
+        """Where several loops take turns, a few steps of one say nothing of another's entries."""
+        if len({self.watched.censuses[gain.census].site for gain in gains}) == 1:
+            return gains[-1:]
+        enough = _RECENT_SHARE * gains[-1].total_size
+        sizes = itertools.accumulate(gain.size for gain in reversed(gains))
+        return gains[-1 - sum(size < enough for size in sizes) :]
 
     @cached_property
     def rate(self) -> Rate:
@@ -252,6 +261,10 @@ class Case:
         since = self.watched.steps - self.watched.censuses[gain.census].step
         total = gain.total_bytes + gain.total_nodes * NODE_BYTES + gain.total_python_bytes
         return total + self.rate.total * since * (self.kind != "garbage")
+
+
+def _mean_entry(gains: list[Gain]) -> Rate:
+    return Rate.of(gains) * (1 / max(sum(gain.size for gain in gains), 1))
 
 
 def _differ(first: float, second: float) -> bool:
