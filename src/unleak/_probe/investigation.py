@@ -9,7 +9,7 @@ from types import FrameType
 
 from .._record.events import Blind
 from .._record.holder_events import Census
-from . import internals
+from . import counters, internals
 from .budget import Budget, RunTime
 from .census import roots
 from .census.findings import Finding
@@ -205,7 +205,7 @@ class Investigation:
     ) -> None:
         step, order = self._clock.step, self.order(frame, [])
         order.memory, order.steps_since = loop.memory, step - loop.census_step
-        is_large = (self.sampler.latest.resident or 0) > _LARGE_PROCESS
+        is_large = (counters.resident() or 0) > _LARGE_PROCESS
         order.seconds = _WALK_SECONDS_IF_LARGE if is_large else _WALK_SECONDS
         order.rise, order.is_alarmed = loop.rise(pressure), risen or loop.is_puzzling
         self._hooks_at_census = internals.hooks_registered()

@@ -18,7 +18,7 @@ from ..trace.ledger import Ledger
 from . import buckets, growth, heap, strays
 from .findings import STORAGE_OVERHEAD, Finding, Scene, most_cost
 from .graphs import Allowance, Edge, GraphWalk, reaches, top_edge, top_node
-from .growth import Grown
+from .growth import Amounts, Grown
 from .payloads import Block
 from .references import follow, kind_of
 from .roots import Path, Root, module_root, resolve
@@ -169,11 +169,19 @@ class Survey:
         return is_worth_it and bool(order.known) and self.before.searches < _SEARCHES_ON_A_HUNCH
 
     def _comparable_amounts(self) -> growth.Table:
-        """What is walked whole only this time would seem to have grown."""
-        finished = self.before.partial - self._now.partial - self.order.known.keys()
-        if not finished:
-            return self.before.amounts
-        return {key: each for key, each in self.before.amounts.items() if key not in finished}
+        """A branch that was left unfinished would seem to have grown by all that was left out."""
+        before, now = self.before.amounts, self._now.amounts
+        doubtful = self.before.partial - self.order.known.keys()
+        if not doubtful:
+            return before
+        carriers = {each.key for each in self.tree.attached if id(each) in self.carriers}
+        # A length is exact however little was walked. It is 0 where the walk never arrived.
+        doubtful -= {
+            key
+            for key in doubtful & self._now.partial
+            if key in carriers or 0 < Amounts(*before[key]).size < Amounts(*now[key]).size
+        }
+        return {key: each for key, each in before.items() if key not in doubtful}
 
     def _bucketed(self) -> dict[Branch, tuple[int, int]]:
         found, now, steps = {}, self._now.tallies, self.order.steps_since

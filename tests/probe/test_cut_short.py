@@ -1,0 +1,48 @@
+"""Two censuses that run out of time in different places must not see growth between them."""
+
+import itertools
+from types import ModuleType, SimpleNamespace
+
+import pytest
+import torch
+
+from unleak._probe.census import survey, tree
+from unleak._probe.census.roots import module_root
+from unleak._probe.trace.ledger import Ledger
+
+WHOLE = 1000
+PAIRS = list(itertools.permutations([1, 7, 11, 15, WHOLE], 2))
+
+
+@pytest.fixture
+def program():
+    program = ModuleType("program")
+    program.layers = [torch.nn.LayerNorm(64) for _ in range(400)]
+    program.tables = {name: [[torch.ones(64)] for _ in range(20)] for name in range(8)}
+    return program
+
+
+def census(monkeypatch, program, ticks, earlier=None):
+    """On a clock that ticks each time it is read, so that the walk ends at a set place."""
+    clock = SimpleNamespace(process_time=itertools.count().__next__)
+    monkeypatch.setattr(survey, "time", clock)
+    monkeypatch.setattr(tree, "time", clock)
+    order = survey.Order([module_root("program", program)], Ledger(), seconds=ticks)
+    order.memory, order.steps_since = earlier and earlier.memory, 3
+    return survey.Survey(order).compare()
+
+
+@pytest.mark.parametrize(("first", "second"), PAIRS)
+def test_nothing_grows_in_a_program_that_has_not_changed(monkeypatch, program, first, second):
+    earlier = census(monkeypatch, program, first)
+    assert earlier.cut_short == (first != WHOLE)
+    assert census(monkeypatch, program, second, earlier).findings == []
+
+
+def test_a_longer_list_is_found_although_neither_walk_reaches_its_end(monkeypatch, program):
+    program.kept = [torch.ones(64) for _ in range(2000)]
+    earlier = census(monkeypatch, program, 11)
+    program.kept += [torch.ones(64) for _ in range(30)]
+    later = census(monkeypatch, program, 11, earlier)
+    assert earlier.cut_short and later.cut_short
+    assert [each.links[-1].name for each in later.findings] == ["kept"]
