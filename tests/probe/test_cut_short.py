@@ -46,3 +46,16 @@ def test_a_longer_list_is_found_although_neither_walk_reaches_its_end(monkeypatc
     later = census(monkeypatch, program, 11, earlier)
     assert earlier.cut_short and later.cut_short
     assert [each.links[-1].name for each in later.findings] == ["kept"]
+
+
+@pytest.mark.parametrize("ticks", [19, WHOLE])
+def test_the_sum_over_many_layers_is_known_to_be_too_low(monkeypatch, ticks):
+    program = ModuleType("program")
+    program.model = torch.nn.Sequential(*(torch.nn.Identity() for _ in range(600)))
+    result = None
+    for count in (1, 2):
+        for layer in program.model:
+            layer.seen = [torch.ones(64) for _ in range(count)]
+        result = census(monkeypatch, program, ticks, result)
+    (finding,) = result.findings
+    assert finding.gain.partial == (finding.gain.copies < 600) == (ticks != WHOLE)

@@ -39,6 +39,8 @@ def _caveats(case: Case) -> Iterator[str]:
         yield "The line was read from the source; the store itself was not seen."
     if case.outgrew_the_census:
         yield "The graph is too large to walk, so the rate is that of all memory in use."
+    elif case.latest.partial:
+        yield "There was no time to measure all of it, so it may grow faster than this."
     if case.latest.copies > 1:
         yield f"{plural(case.latest.copies - 1, 'more holder')} like it, counted here too."
 

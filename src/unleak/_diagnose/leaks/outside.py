@@ -265,7 +265,7 @@ def _unexplained_finding(counters: Counters, found: Rise, what: str, tip: str) -
     is_blind = any(each.of_holders for each in counters.watched.log.all(Blind))
     if (censuses := counters.watched.log.all(Census)) and not is_blind:
         whose = "any variable" if any(each.deep for each in censuses) else "your variables"
-        ruled_out.insert(0, f"tensors and objects that {whose} can reach")
+        ruled_out.insert(0, f"tensors and containers that {whose} can reach")
     finding.evidence = [f"Ruled out: {listing(ruled_out, 8)}."]
     return finding
 

@@ -60,7 +60,7 @@ class Scene:
         gain.total_bytes, gain.total_nodes = total.bytes, total.nodes
         gain.total_python_bytes = total.python
         gain.shown_bytes = round(sum(each.shown for each in (branch, *grown.copies)))
-        gain.copies, gain.partial = 1 + len(grown.copies), bool(branch.traits & Trait.PARTIAL)
+        gain.copies, gain.partial = 1 + len(grown.copies), grown.is_partial
         gain.traits = [str(trait.name).lower() for trait in Trait if branch.traits & trait]
         if branch.traits & Trait.OPAQUE and step is not None:
             blocks = blocks + strays.unowned_survivors(ledger, self.tree, step)

@@ -51,6 +51,14 @@ class Grown:
     total: Amounts
     copies: list[Branch] = field(default_factory=list)
 
+    @property
+    def is_partial(self) -> bool:
+        """It was left unfinished, or else what holds its copies was, which may hold more."""
+        ends = (self.branch, *self.copies[-1:])
+        levels = zip(*(each.lineage() for each in ends), strict=False)
+        shared = [level[0] for level in levels if level[0] is level[-1]]
+        return bool((shared[-1] if shared else self.branch).traits & Trait.PARTIAL)
+
 
 def tabulate(tree: Tree) -> Table:
     return {each.key: _amounts(each) for each in tree.branches if each.key is not None}
