@@ -48,6 +48,20 @@ def test_a_longer_list_is_found_although_neither_walk_reaches_its_end(monkeypatc
     assert [each.links[-1].name for each in later.findings] == ["kept"]
 
 
+def test_a_carried_graph_is_found_although_neither_walk_reaches_its_end():
+    program = ModuleType("program")
+    program.total = torch.zeros((), requires_grad=True)
+    result = None
+    for nodes in (500, 10):
+        for _ in range(nodes):
+            program.total = program.total.neg()
+        order = survey.Order([module_root("program", program)], Ledger(), most_nodes=100)
+        order.memory, order.steps_since = result and result.memory, 10
+        result = survey.Survey(order).compare()
+        assert result.cut_short
+    assert [(each.kind, each.links[-1].name) for each in result.findings] == [("chain", "total")]
+
+
 @pytest.mark.parametrize("ticks", [19, WHOLE])
 def test_the_sum_over_many_layers_is_known_to_be_too_low(monkeypatch, ticks):
     program = ModuleType("program")

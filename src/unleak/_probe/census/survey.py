@@ -174,7 +174,7 @@ class Survey:
         doubtful = self.before.partial - self.order.known.keys()
         if not doubtful:
             return before
-        carriers = {each.key for each in self.tree.attached if id(each) in self.carriers}
+        carriers = {each.key for each in self.tree.branches if id(each) in self.carriers}
         # A length is exact however little was walked. It is 0 where the walk never arrived.
         doubtful -= {
             key
