@@ -99,18 +99,31 @@ def copied(read: Callable[[Any], Iterable[Any]], thing: Any, *span: int | None) 
     return list(itertools.islice(itertools.chain.from_iterable(map(read, (thing,))), *span))
 
 
+def _span(base: Any, thing: Any, start: int, stop: int | None) -> list[Any]:
+    """By the shortest way. To pass an entry is to write its count, so a fork copies its page."""
+    if base is list or base is tuple:
+        return list(base.__getitem__(thing, slice(start, stop)))
+    rest = base.__len__(thing) - start
+    if base in (dict, deque) and 0 <= rest < start:
+        if base is dict:
+            last = copied(reversed, dict.items(thing), rest)
+        else:
+            last = copied(deque.__reversed__, thing, rest)
+        return last[::-1][: None if stop is None else stop - start]
+    return copied(dict.items if base is dict else base.__iter__, thing, start, stop)
+
+
 def entries(thing: Any, start: int = 0, stop: int | None = None) -> Iterator[Reference]:
     base = kind_of(thing).container
     if base is dict:
-        pairs = copied(dict.items, thing, start, stop)
-        for position, (key, value) in enumerate(pairs, start):
+        for position, (key, value) in enumerate(_span(base, thing, start, stop), start):
             if type(key) is str or type(key) is int:  # `in` would ask a metaclass for `__eq__`.
                 yield ("key", key), value
             else:
                 yield ("entry", position), value
                 yield ("member", position), key
     elif base is not None:
-        items = copied(base.__iter__, thing, start, stop)
+        items = _span(base, thing, start, stop)
         fields = _field_names(type(thing)) if base is tuple else ()
         if len(fields) == len(items):
             yield from zip((("attribute", name) for name in fields), items, strict=True)
