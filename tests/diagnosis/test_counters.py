@@ -1,6 +1,7 @@
 """Diagnoses that rest on counters alone, from records made by hand."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ from unleak._diagnose import diagnose
 from unleak._diagnose.series import rise
 from unleak._record import events
 from unleak._record.holder_events import Census
-from unleak._record.reader import Log, Run
+from unleak._record.reader import Log, Run, RunReader
 from unleak._record.trace_events import WeightCopy
 
 MIB = 1 << 20
@@ -44,6 +45,26 @@ def test_unexplained_growth_is_a_note_until_it_is_large(rate, verdict):
     (finding,) = report.findings
     assert (report.verdict, finding.code, finding.line) == (verdict, "unexplained-growth", None)
     assert finding.other_bytes_per_step == rate
+
+
+def fragmenting(step):
+    return {"resident": step * 32 * MIB, "heap_free": step * 32 * MIB}
+
+
+def test_a_fragmenting_heap_is_a_leak():
+    report = report_of(lambda n: {"heap": MIB, **fragmenting(n)})
+    assert (report.verdict, report.findings[0].code) == ("leak", "heap-fragmentation")
+
+
+def test_a_leak_comes_before_the_larger_fragmentation_beside_it():
+    run = RunReader(Path(__file__).parents[1] / "record/format-1/record").read()
+    leaks = diagnose(run).findings
+    for sample in run.processes[0].all(events.Sample):
+        vars(sample).update(fragmenting(sample.step))
+    findings = {each.code: each for each in diagnose(run).findings}
+    assert next(iter(findings.values())).line == leaks[0].line
+    assert findings["heap-fragmentation"].severity == "note"
+    assert findings["heap-fragmentation"].fix.summary.startswith("Cure model.state first.")
 
 
 def test_descriptors_that_keep_rising_are_a_leak():

@@ -26,6 +26,7 @@ _SMALLEST_CACHE = 4 * MIB
 _BOUNDED = ("convolution-cache", "copy-on-write")
 _FEWEST_DESCRIPTORS = 20
 _FEWEST_RECOMPILATIONS = 8
+_OTHER_ALLOCATION = "MALLOC_MMAP_THRESHOLD_=65536 in the environment, or with jemalloc or tcmalloc"
 
 
 @dataclass
@@ -200,24 +201,41 @@ def _fragmentation(counters: Counters) -> Finding | None:
         or free.total * 2 < resident.total
     ):
         return None
-    small = [each for each in counters.growths.rising if 0 < each.rate.bytes < SMALL_RATE]
-    keeper = max(small, key=lambda each: each.kept, default=None)
-    name = keeper.lead.holder if keeper else "a fragmented heap"
-    message = "freed memory is trapped between small live blocks"
-    fix = "Run with MALLOC_MMAP_THRESHOLD_=65536 in the environment, or with jemalloc or tcmalloc."
-    if keeper:
-        message += f", most likely those in {name}"
-        fix = (
-            f"Write the results into one tensor made before the loop, not to {name}. Or r{fix[1:]}"
-        )
-    finding = counters.finding("heap-fragmentation", name, message, resident, fix)
+    finding = counters.finding(
+        "heap-fragmentation",
+        "a fragmented heap",
+        "freed memory is trapped between small live blocks",
+        resident,
+        f"Run with {_OTHER_ALLOCATION}.",
+    )
     finding.evidence = [
-        f"malloc's free memory rose by {size(free.total)}; memory in use hardly did."
+        f"Memory that is freed, but still held by malloc, rose by {size(free.total)}."
     ]
     finding.severity = "error" if resident.total > TOTAL_THAT_MATTERS else "note"
-    notes = counters.growths.findings
-    notes[:] = [each for each in notes if (each.code, each.holder) != ("collected-results", name)]
-    return located(finding, keeper.place_of(keeper.lead) if keeper else None)
+    return _with_likely_cause(finding, counters.growths)
+
+
+def _with_likely_cause(fragmentation: Finding, growths: Growths) -> Finding:
+    """Whatever a step keeps can land in the holes that its large temporaries leave."""
+    small = [each for each in growths.rising if 0 < each.rate.bytes < SMALL_RATE]
+    leaks = [each for each in growths.findings if each.severity == "error"]
+    if leaks:
+        # Often larger than the leak itself, whose line must still come first.
+        name = max(leaks, key=lambda each: each.total_rate).holder
+        fragmentation.severity = "note"
+        fragmentation.message += f", most likely those in {name}"
+        fragmentation.fix = Fix(f"Cure {name} first. If this stays, run with {_OTHER_ALLOCATION}.")
+    elif keeper := max(small, key=lambda each: each.kept, default=None):
+        name = fragmentation.holder = keeper.lead.holder
+        fragmentation.message += f", most likely those in {name}"
+        fragmentation.fix = Fix(
+            f"Write the results into one tensor made before the loop, not to {name}. "
+            f"Or run with {_OTHER_ALLOCATION}."
+        )
+        notes = growths.findings
+        notes[:] = [n for n in notes if (n.code, n.holder) != ("collected-results", name)]
+        located(fragmentation, keeper.place_of(keeper.lead))
+    return fragmentation
 
 
 def _unexplained(counters: Counters) -> Finding | None:
