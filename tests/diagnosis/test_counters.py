@@ -10,7 +10,7 @@ from unleak._diagnose.series import rise
 from unleak._record import events
 from unleak._record.holder_events import Census
 from unleak._record.reader import Log, Run, RunReader
-from unleak._record.trace_events import WeightCopy
+from unleak._record.trace_events import UNNAMED, Cut, Ungraded, WeightCopy
 
 MIB = 1 << 20
 LOOP = [events.Frame("/project/train.py", 7, "main")]
@@ -105,3 +105,9 @@ def test_each_cause_of_cudnns_copy_has_its_cure(autocast, cure):
     (finding,) = report_of(lambda n: {}, copy).findings
     assert "4,509,000 weights of model.gru" in finding.message
     assert cure in finding.fix.summary
+
+
+def test_parameters_without_names_are_counted():
+    names = [UNNAMED, "scale", UNNAMED]
+    (finding,) = report_of(lambda n: {}, Ungraded(names, 8, 9), Cut(names, LOOP)).findings
+    assert finding.message.startswith("scale and 2 parameters never learn")

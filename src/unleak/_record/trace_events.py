@@ -11,6 +11,8 @@ from .events import Frame
 Category = Literal[
     "parameters", "gradients", "optimizer state", "inputs", "activations", "temporaries", "other"
 ]
+UNNAMED = "a parameter"
+"""In place of the name of a parameter that no module and no variable holds."""
 
 
 @dataclass

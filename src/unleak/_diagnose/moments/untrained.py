@@ -7,9 +7,9 @@ import re
 from collections import defaultdict
 
 from ..._record.events import Frame
-from ..._record.trace_events import Cut, Ungraded
+from ..._record.trace_events import UNNAMED, Cut, Ungraded
 from ..._report.model import Finding, Fix
-from ..._report.words import listing
+from ..._report.words import listing, plural
 from ..process import Watched, located
 from ..source import Spot, assigned_names, called_name, last_name, mentions
 
@@ -43,15 +43,16 @@ def _untrained(
     names: list[str], frame: Frame, how: str, seen: Ungraded, watched: Watched
 ) -> Finding:
     verb = "learns" if len(names) == 1 else "learn"
+    spoken = _with_the_unnamed_counted(names)
     finding = Finding(
         "untrained-parameter",
         # A plain detach() is how people freeze part of a model on purpose.
         "note" if how in ("", ".detach()") else "warning",
-        f"{listing(names, 3)} never {verb}: {how or 'something here'} cuts the autograd graph",
+        f"{listing(spoken, 3)} never {verb}: {how or 'something here'} cuts the autograd graph",
         holder=names[0],
     )
     finding.evidence = [
-        f"The optimizer holds {listing(names, 8)} and the forward pass uses "
+        f"The optimizer holds {listing(spoken, 8)} and the forward pass uses "
         f"{'it' if len(names) == 1 else 'them'}, but no gradient had arrived in any of the last "
         f"{seen.checks} checks, up to step {seen.step + 1:,}."
     ]
@@ -62,6 +63,12 @@ def _untrained(
         )
     finding.fix = Fix(f"{fix} To freeze on purpose, call requires_grad_(False).")
     return located(finding, watched.sources.place(frame))
+
+
+def _with_the_unnamed_counted(names: list[str]) -> list[str]:
+    if (unnamed := names.count(UNNAMED)) < 2:
+        return names
+    return [*(name for name in names if name != UNNAMED), plural(unnamed, "parameter")]
 
 
 def _how_it_was_cut(cut: Cut, watched: Watched) -> tuple[Frame, str]:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ..._record.events import Frame
-from ..._record.trace_events import Cut, Ungraded
+from ..._record.trace_events import UNNAMED, Cut, Ungraded
 from .. import internals
 from ..frames import user_stack
 from .ledger import Entry, Origin
@@ -48,6 +48,12 @@ class GradientFlow:
     def mark(self, parameter: Any, entry: Entry) -> None:
         if known := self._about(parameter):
             entry.parameters |= known.bit
+
+    def keep_names(self, parameters: list[Any]) -> None:
+        """A trace that begins between the forward call and the optimizer's step knows none."""
+        for parameter in parameters:
+            if known := self._parameters.get(id(parameter)):
+                known.name = known.name or self._names.of(parameter) or ""
 
     def carry(
         self,
@@ -135,7 +141,7 @@ class GradientFlow:
         elif known.detached_at or (parameter.requires_grad and not known.had_gradient):
             known.misses += 1
             known.name = known.name or self._names.of(parameter) or ""
-            known.name = known.name or variable_name(parameter, frame) or "a parameter"
+            known.name = known.name or variable_name(parameter, frame) or UNNAMED
 
     def _report(self, step: int) -> None:
         idle = [each for each in self._parameters.values() if each.misses > 1]

@@ -29,9 +29,11 @@ class Names:
     def of(self, thing: object) -> str | None:
         return self._by_id.get(id(thing))
 
-    def learn(self, root: Any, frame: FrameType) -> None:
+    def learn(self, root: Any, frame: FrameType) -> list[Any]:
+        """Returns the parameters that it has met."""
         if id(root) in self._by_id or len(self._by_id) > _MOST_MODULES:
-            return
+            return []
+        parameters = []
         pending = [(root, variable_name(root, frame) or type(root).__name__)]
         while pending:
             module, name = pending.pop()
@@ -39,9 +41,11 @@ class Names:
             state = state_of(module)
             for key, parameter in state.get(internals.PARAMETERS, {}).items():
                 self._by_id.setdefault(id(parameter), _joined(name, key))
+                parameters.append(parameter)
             for key, child in state.get(internals.CHILDREN, {}).items():
                 if child is not None and id(child) not in self._by_id:
                     pending.append((child, name if key == COMPILED_CHILD else _joined(name, key)))
+        return parameters
 
 
 def _joined(name: str, key: str) -> str:

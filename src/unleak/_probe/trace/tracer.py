@@ -89,7 +89,7 @@ class Tracer:
         mode.attach(self._observe)
         if kind == "forward":
             self.window.call = site
-            self.names.learn(subject, frame)
+            self.flow.keep_names(self.names.learn(subject, frame))
         elif kind == "backward":
             self._before_backward(self.window, frame)
         elif kind == "optimizer":
