@@ -19,9 +19,9 @@ def train(rank, folder):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+    dist.barrier()  # A rank that leaves early can strand those that still wait for its data.
     # The group is not destroyed. The model would then free it while holding the interpreter's
     # lock, which gloo's thread needs in order to end, and the rank could hang.
-    dist.barrier()
 
 
 torch.optim.SGD([torch.zeros(1)])  # Imports the compiler once, and not on each rank.

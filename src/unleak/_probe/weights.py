@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .census import payloads
-from .census.references import ATOMS, copied, first_references, kind_of, length
+from .census.references import ATOMS, copied, first_references, kind_of, length, newest_entries
 
 _TRIFLE = 1 << 10
 _SAMPLED = 8
@@ -92,14 +92,7 @@ def weigh_added(container: Any, added: int) -> Weight:
 
 def weigh_last(container: Any, count: int) -> Iterator[Weight]:
     """The last `count` entries of a list, tuple, deque or dict, newest first."""
-    base = kind_of(container).container
-    if base is tuple:
-        return map(
-            weigh, reversed(tuple.__getitem__(container, slice(-count, None))) if count else ()
-        )
-    if base is dict:
-        return map(weigh, copied(reversed, dict.items(container), count))
-    return map(weigh, copied(base.__reversed__, container, count))
+    return map(weigh, newest_entries(container, count))
 
 
 def weigh(entry: Any) -> Weight:

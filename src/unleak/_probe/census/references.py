@@ -99,17 +99,23 @@ def copied(read: Callable[[Any], Iterable[Any]], thing: Any, *span: int | None) 
     return list(itertools.islice(itertools.chain.from_iterable(map(read, (thing,))), *span))
 
 
+def newest_entries(thing: Any, count: int) -> list[Any]:
+    """The last `count` of a list, tuple or deque, or pairs of a dict. The newest comes first."""
+    base = kind_of(thing).container
+    if base is tuple:
+        return list(reversed(tuple.__getitem__(thing, slice(-count, None)))) if count else []
+    if base is dict:
+        return copied(reversed, dict.items(thing), count)
+    return copied(base.__reversed__, thing, count)
+
+
 def _span(base: Any, thing: Any, start: int, stop: int | None) -> list[Any]:
     """By the shortest way. To pass an entry is to write its count, so a fork copies its page."""
     if base is list or base is tuple:
         return list(base.__getitem__(thing, slice(start, stop)))
     rest = base.__len__(thing) - start
     if base in (dict, deque) and 0 <= rest < start:
-        if base is dict:
-            last = copied(reversed, dict.items(thing), rest)
-        else:
-            last = copied(deque.__reversed__, thing, rest)
-        return last[::-1][: None if stop is None else stop - start]
+        return newest_entries(thing, rest)[::-1][: None if stop is None else stop - start]
     return copied(dict.items if base is dict else base.__iter__, thing, start, stop)
 
 
