@@ -2,6 +2,7 @@
 
 import collections
 import sys
+import textwrap
 import threading
 
 import pytest
@@ -85,6 +86,37 @@ def test_a_gradient_that_another_thread_is_freeing_is_not_read(undisturbed):
         thread.join()
     """
     undisturbed(program, fault=NO_FORK)
+
+
+@pytest.mark.parametrize("forking", ["", NO_FORK], ids=["fork", "no fork"])
+def test_a_tensor_that_only_a_view_keeps_is_freed_during_a_listing(undisturbed, forking):
+    """Older versions of torch warn if Python has a reference to it at that moment."""
+    program = """
+        import os, queue, threading, torch
+        views = [torch.ones(8)[:4] for _ in range(50)]
+        asked, done, parent = queue.Queue(), queue.Queue(), os.getpid()
+        def drop_views():
+            while asked.get():
+                done.put(views.pop() is None)
+        def drop_one():
+            if os.getpid() == parent:
+                asked.put(True), done.get()
+        (thread := threading.Thread(target=drop_views)).start()
+        model = torch.nn.Linear(8, 8)
+        for _ in range(40):
+            torch.kept = [*getattr(torch, "kept", ()), model(torch.ones(8192, 8)).detach()]
+        asked.put(False)
+        thread.join()
+    """
+    fault = """
+        import gc, sys
+        def get_objects(*generation, plain=gc.get_objects):
+            objects = plain(*generation)
+            sys.modules["__main__"].drop_one()
+            return objects
+        gc.get_objects = get_objects
+    """
+    undisturbed(program, fault=textwrap.dedent(fault) + forking)
 
 
 def test_a_run_that_other_threads_finished_unseen_is_inconclusive(undisturbed):

@@ -71,6 +71,8 @@ def story_of(survey: Survey, tensor: Any) -> Story:
 
 def all_holders(survey: Survey) -> list[Held]:
     """The largest holders, with libraries' globals and what no variable reaches among them."""
+    if not survey.order.may_list:
+        return largest_holders(survey)
     tree, objects = survey.tree, gc.get_objects()
     lost = {id(each): _unowned_bytes(tree, each) for each in tensors_among(objects)}
     if sum(lost.values()) < WORTH_A_SEARCH:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..._record.events import Blind, Pause
+from ..objects.tensors import may_list_all
 from ..torch import internals, trainers
 from . import isolation
 from .forking import ForkRefused
@@ -62,6 +63,9 @@ class CensusRunner:
                 self._write(Blind(f"large graphs beyond their newest nodes ({reason})"))
             if trainers.another_trains():
                 self._write(Blind("gradients and saved tensors, while several threads train"))
+            order.may_list = may_list_all()
+            if not order.may_list:
+                self._write(Blind("garbage and libraries' own variables, while other threads run"))
             order.most_nodes, order.is_forked = self._nodes_left // 2 + 1, False
             survey = Survey(order)
             try:

@@ -61,6 +61,8 @@ class Order:
     need: Literal["precaution", "leak", "answer"] = "precaution"
     """An answer is for a program that has ended, or for someone who asked."""
     is_forked: bool = False
+    may_list: bool = True
+    """It is safe to list all objects."""
     known: dict[int, SuspectKind] = field(default_factory=dict)
     """The suspects so far, by key."""
     library_paths: list[Path] = field(default_factory=list)
@@ -134,12 +136,12 @@ class Survey:
     def compare(self) -> Result:
         self._now.weight, self._now.stored, self._now.shared = self._weigh()
         self._now.lengths = self.before.lengths
-        unexplained = (
-            self.order.may_search and self._is_rise_unexplained() and not self.tree.cut_short
-        )
+        may_search = self.order.may_search and self.order.may_list
+        unexplained = may_search and self._is_rise_unexplained() and not self.tree.cut_short
         self._now.handles = sum(bool(each.traits & HANDLES) for each in self.tree.branches)
         seeks_handles = self.order.seeks_handles and self._now.handles <= self.before.handles + 1
         deep = unexplained or self.before.stay_deep or seeks_handles or self.before.seeks_handles
+        deep &= self.order.may_list
         self._now.searches = self.before.searches + deep
         cut_short = self.tree.cut_short  # Garbage that goes unwalked hides no holder.
         look_again = deep and self._look_beyond_variables(

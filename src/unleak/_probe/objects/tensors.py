@@ -6,6 +6,7 @@ import gc
 import itertools
 from typing import Any
 
+from ..runtime.frames import is_user_file, outward, tops_of_other_threads
 from ..torch import internals, torch
 from .references import state_of
 
@@ -18,6 +19,17 @@ def instances_among(objects: list[Any], base: type) -> list[Any]:
 
 def tensors_among(objects: list[Any]) -> list[Any]:
     return instances_among(objects, torch.Tensor)
+
+
+def may_list_all() -> bool:
+    """In older versions, a tensor that only native code holds must not be freed while it is listed.
+
+    Another thread could do that, by dropping the last view of it.
+    """
+    if internals.TENSORS_SHOW_THEIR_TYPE:
+        return True
+    frames = itertools.chain.from_iterable(map(outward, tops_of_other_threads().values()))
+    return not any(is_user_file(each.f_code.co_filename) for each in frames)
 
 
 def all_tensors() -> list[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 from ..._record.events import Frame
 from ..._record.trace_events import Category
 from ..counters import host
-from ..objects.tensors import all_tensors, is_parameter
+from ..objects.tensors import is_parameter
 from ..runtime.caps import MOST_TRACKED
 from ..torch import internals, torch
 
@@ -171,11 +171,11 @@ class Ledger:
         if (entry := self.entries.get(id(storage))) is not None:
             self._remove(entry)
 
-    def take_stock(self) -> list[Any]:
-        """Start from every tensor that Python knows. Returns the parameters among them."""
+    def take_stock(self, tensors: list[Any]) -> list[Any]:
+        """Start from the tensors that are already there. Returns the parameters among them."""
         parameters: list[Any] = []
         others: list[Any] = []
-        for tensor in all_tensors():
+        for tensor in tensors:
             (parameters if is_parameter(tensor) else others).append(tensor)
         self.unlisted.clear()
         self.backward_high.clear()

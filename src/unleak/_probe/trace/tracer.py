@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._record.events import Blind
 from ..counters import host
+from ..objects.tensors import all_tensors, may_list_all
 from ..torch import internals, torch
 from . import mode
 from .batches import Batches
@@ -77,8 +78,10 @@ class Tracer:
         self.names.forget()
         self.window = Window(self.ledger, self.names, self.flow, steps)
         self._whole_from = step if at_step_start else step + 1
+        if not (may_list := may_list_all()):
+            self._write(Blind("tensors that lie unused at the peak, while other threads run"))
         with internals.unobserved(), self.ledger.weighing():
-            for parameter in self.ledger.take_stock():
+            for parameter in self.ledger.take_stock(all_tensors() if may_list else []):
                 if entry := self.ledger.find(parameter):
                     self.flow.mark(parameter, entry)
         self._live_at_start = sum(self.ledger.live.values())
