@@ -29,7 +29,6 @@ from .trace.tracer import Tracer
 # a large process, a pause stays under a second.
 _WALK_SECONDS, _WALK_SECONDS_IF_LARGE, _LARGE_PROCESS = 0.7, 0.45, 1 << 30
 _FIRST_STEPS_TRACED = 100  # Where steps have few operators, tracing many of them costs no more.
-_READINGS_TO_DOUBLE = 6  # Of each loop, however small a part of the run it is.
 _MOST_LOOPS = 8  # Each keeps its last census, which for a large model is a megabyte.
 
 
@@ -104,15 +103,13 @@ class Investigation:
 
     def on_step(self, site: CallSite, frame: FrameType) -> None:
         step, was_tracing = self._clock.step, self.tracer.window is not None
-        if not (was_tracing or self.suspects.lines.watches or self.sampler.is_due(step)):
-            return
         if not (was_tracing or self.sampler.is_due(step)):
-            self.suspects.read_gauges(site, frame, with_counters=False)
-            self.suspects.watch_lines(frame)
+            if self.suspects.lines.watches:
+                self.suspects.read_gauges(site, frame, with_counters=False)
+                self.suspects.watch_lines(frame)
             return
         loop = self._loops.get(site) or self._add_loop(site)
         in_use = self._read(site, frame, was_tracing=was_tracing)
-        site.next_reading = site.steps_ended + site.steps_ended // _READINGS_TO_DOUBLE + 1
         loop.schedule.note(site.steps_ended, in_use, self.suspects.still_gaining())
         if self.planner.counters_only:
             return
@@ -171,7 +168,7 @@ class Investigation:
         self.tracer.on_step(step)
         tables = self.tracer.own_bytes  # First, as it drops what is no longer needed.
         tables += sum(len(each.memory or b"") for each in self._loops.values())
-        in_use = self.sampler.read(step, site.id)
+        in_use = self.sampler.read(step, site)
         own = self.sampler.latest.own = self._own.share_of(in_use, tables, is_settling=was_settling)
         self._retrace.note(self.sampler.latest, in_use - own, was_traced=was_tracing)
         if self.sampler.write_if_due(step):

@@ -259,17 +259,15 @@ class Session:
     def _steps_at_rest(self, ender: CallSite, seconds_a_step: float) -> int:
         """The step before a reading is looked at, for its high point."""
         step = self.clock.step
-        due = self.investigation.sampler.steps_until_due(step, seconds_a_step)
-        if not self.investigation.sampler.in_worker:
-            due = min(due, ender.next_reading - ender.steps_ended)
+        due = self.investigation.sampler.steps_until_due(step, ender, seconds_a_step)
         return (
             0 if self._has_stopped else min(due, (self._settings.steps or sys.maxsize) - step) - 1
         )
 
     def _is_due(self, site: CallSite, subject: Any, *, ends_step: bool) -> bool:
         investigation, step = self.investigation, self.clock.step
-        if ends_step and site.steps_ended >= site.next_reading:
-            investigation.sampler.read_soon(step)
+        if ends_step:
+            investigation.sampler.note_step(step, site)
         if site.kind == "backward":
             investigation.sampler.note_high_point(step)
         elif site.kind == "optimizer" and investigation.tracer.flow.count_step(subject):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from ..._growth.budget import Budget, RunTime
 from ..._record.events import COUNTED_POOLS, Sample
+from ..steps.clock import CallSite
 from ..torch import internals
 from . import devices, host
 from .handles import POOLS
@@ -17,6 +19,7 @@ from .handles import POOLS
 _DENSE_STEPS = 128
 _STEPS_OF_A_NEW_LOOP = 24  # Enough to judge a short validation loop.
 _ROWS_TO_DOUBLE = 32
+_READINGS_TO_DOUBLE = 6  # Of each loop, so that a short one is not lost among another's many steps.
 # Reading malloc's totals takes milliseconds on an untidy heap. Past this, the rows are fewer.
 _BUDGET = Budget(0.1, 1 / 600)
 _LONGEST_GAP_SECONDS = 5.0  # So that a job that is killed has a recent reading.
@@ -38,6 +41,8 @@ class Sampler:
         self._row: Sample | None = None
         self._rows = self._next_row = self._close_until = self._high = self._private = 0
         self._next_reading = 0.0
+        self._next_in_loop: Counter[CallSite] = Counter()
+        """In the steps that this site ends."""
         self._next_slow_reading, self._rest = 0.0, 2.0
         self._run = run
         self._seconds = self._high_point_seconds = 0.0
@@ -46,9 +51,11 @@ class Sampler:
         is_row_due = step >= self._next_row and self._rows > 0
         return is_row_due or self._run.now() >= self._next_reading
 
-    def steps_until_due(self, step: int, seconds_a_step: float) -> int:
-        in_time = math.ceil((self._next_reading - self._run.now()) / max(seconds_a_step, 1e-6))
-        return min(self._next_row - step, in_time) if self._rows else in_time
+    def steps_until_due(self, step: int, ender: CallSite, seconds_a_step: float) -> int:
+        due = math.ceil((self._next_reading - self._run.now()) / max(seconds_a_step, 1e-6))
+        if self._rows:
+            due = min(due, self._next_row - step)
+        return due if self.in_worker else min(due, self._next_in_loop[ender] - ender.steps_ended)
 
     def spare(self) -> None:
         """For one of many alike workers: read it rarely while it is calm, and not if soon gone."""
@@ -60,8 +67,8 @@ class Sampler:
         if not self.in_worker:
             self._next_row, self._close_until = step, step + _STEPS_OF_A_NEW_LOOP
 
-    def read_soon(self, step: int) -> None:
-        if not self.in_worker:
+    def note_step(self, step: int, ender: CallSite) -> None:
+        if ender.steps_ended >= self._next_in_loop[ender] and not self.in_worker:
             self._next_row = min(self._next_row, step)
 
     def charge(self, seconds: float) -> None:
@@ -80,10 +87,11 @@ class Sampler:
                 self._high = max(self._high, heap[0])
             self._high_point_seconds += self._run.thread_time() - started
 
-    def read(self, step: int, site: int | None) -> int:
+    def read(self, step: int, ender: CallSite) -> int:
         """Take a reading, and return one figure for all the memory in use."""
-        last = self.latest
-        sample = Sample(step, round(time.time(), 6), site, devices=devices.read_all())
+        last, turns = self.latest, ender.steps_ended
+        self._next_in_loop[ender] = turns + turns // _READINGS_TO_DOUBLE + 1
+        sample = Sample(step, round(time.time(), 6), ender.id, devices=devices.read_all())
         sample.heap, sample.heap_free = host.heap() or (None, None)
         sample.heap_high, self._high = sample.heap and max(sample.heap, self._high), 0
         sample.resident, sample.resident_peak = host.resident(), host.resident_peak()

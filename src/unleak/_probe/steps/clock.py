@@ -36,8 +36,6 @@ class CallSite:
         """Of its latest call. They differ a little as Python specializes its instructions."""
         self.turns = 0
         self.steps_ended = 0
-        self.next_reading = 0
-        """In its own steps, so that a short loop is not lost among another's many quick ones."""
         self.user_stack: list[Frame] = []
         self.last_step = -1
         self.calls_in_step = 0
