@@ -252,6 +252,20 @@ def test_the_advice_fits(name, warm_torch, tmp_path):
         assert (edited.status, edited.report.verdict) == (0, "no-leak"), edited.stderr
 
 
+def test_graph_nodes_that_outweigh_the_entries_come_first(warm_torch, tmp_path):
+    body = """
+results = []
+for _ in range(20):
+    result = model(batch)
+    for _ in range(500):
+        result = result + 1
+    result.sum().backward()
+    results.append(result)
+"""
+    advice = warm_torch.run(tmp_path, START + body).report.findings[0].fix.summary
+    assert advice.startswith("Store the .detach() of each tensor. Even then each entry takes 64")
+
+
 def test_what_a_class_holds_is_named_after_the_class():
     names = [("model", "Net"), ("embed", "Embedding"), ("__class__", "type"), ("cache", "dict")]
     path = [Link("module", "__main__", "module"), *(Link("attribute", *each) for each in names)]

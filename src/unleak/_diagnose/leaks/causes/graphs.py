@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...._findings import fixes, messages
 from ...._growth.thresholds import LEAKING_RATE
+from ...._record.events import NODE_BYTES
 from ...._report.words import listing, size
 from .. import remedies
 from ..callers import passed_by_caller
@@ -53,8 +54,10 @@ def stored(group: Group) -> Cause | None:
         return None
     fix = _at_the_caller(group) or f"Store the .detach() of each tensor{_or_its_number(group)}."
     fix = fix if group.backward_sites else without_gradients(group)
-    shown = group.lead.latest.shown_bytes / max(group.lead.latest.total_size, 1)
-    if shown >= LEAKING_RATE and 2 * group.lead.latest.shown_bytes > group.lead.latest.total_bytes:
+    held = group.lead.latest
+    shown = held.shown_bytes / max(held.total_size, 1)
+    whole = held.total_bytes + held.total_nodes * NODE_BYTES
+    if shown >= LEAKING_RATE and 2 * held.shown_bytes > whole:
         name = name_at_the_line(group.lead)
         fix = f"Most of it is the entries themselves, so empty {name} once you have used it. {fix}"
     elif shown >= LEAKING_RATE:
