@@ -36,6 +36,8 @@ class GradientFlow:
     def __init__(self, names: Names, write: Callable[[object], None]) -> None:
         self._names, self._write = names, write
         self._parameters: dict[int, _Parameter] = {}
+        self._missing: dict[int, _Parameter] = {}
+        """By bit: those that went without a gradient twice. A test suite makes thousands more."""
         self._used = 0
         self._cuts: list[tuple[Cut, int]] = []
         self._cuts_before_loss = 0
@@ -136,14 +138,16 @@ class GradientFlow:
         is_updated_by_hand = earlier not in (None, known.version) and not known.detached_at
         if (parameter.requires_grad and parameter.grad is not None) or is_updated_by_hand:
             known.had_gradient, known.misses = True, 0
+            self._missing.pop(known.bit, None)
         elif known.detached_at or (parameter.requires_grad and not known.had_gradient):
             known.misses += 1
+            if known.misses > 1:
+                self._missing[known.bit] = known
             known.name = known.name or self._names.of(parameter) or ""
             known.name = known.name or variable_name(parameter, frame) or UNNAMED
 
     def _report(self, step: int) -> None:
-        idle = [each for each in self._parameters.values() if each.misses > 1]
-        idle = [each for each in idle if each.bit & self._used]
+        idle = [each for bit, each in sorted(self._missing.items()) if bit & self._used]
         names = [each.name for each in idle]
         if not names and not self._reported:
             return
