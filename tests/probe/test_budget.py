@@ -55,6 +55,26 @@ def test_a_model_of_many_modules_is_traced_once_and_the_heap_left_alone(warm_tor
     assert {each.first_step for each in log.all(TracedPeak)} == {0}
 
 
+def test_a_step_too_long_to_trace_whole_is_not_traced_again_and_again(warm_torch, tmp_path):
+    source = """
+        import torch
+        from unleak._probe.trace import tracer
+        tracer._MOST_OPERATORS = tracer._MOST_OPERATORS_WHILE_RISING = 200
+        model, kept = torch.nn.Linear(8, 8), []
+        for _ in range(60):
+            outputs = model(torch.ones(16384, 8))
+            kept.append(outputs.detach())
+            loss = outputs.mean()
+            for _ in range(300):
+                loss = loss + 1
+            loss.backward()
+    """
+    assert warm_torch.run(tmp_path, source).report.findings[0].holder == "kept"
+    (log,) = RunReader(next(tmp_path.glob("record-*"))).read().processes
+    traced = {each.first_step for each in log.all(TracedPeak)} - {0}
+    assert [step for step in traced if step + 1 in traced] == []
+
+
 def first_alarm(level_at):
     loop = LoopSchedule()
     loop.note_census(level_at(0), {}, risen=False, new=False, open_question=False)

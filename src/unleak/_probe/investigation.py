@@ -118,6 +118,7 @@ class Investigation:
             sample, leaks = self.sampler.latest, self.suspects.one_leaks()
             if self._retrace.is_due(sample, in_use, self.tracer.highest, leaks=leaks):
                 self._trace(1)
+                self._retrace.has_begun = self.tracer.window is not None
         self.suspects.watch_lines(frame)
         if wishes := self.suspects.wanting_a_trace():
             if self._may_trace(for_a_leak=any(wishes)):
@@ -247,6 +248,9 @@ class Investigation:
     def _is_worth_a_trace(self, sightings: list[Sighting]) -> bool:
         """To tell where the tensors are made that these suspects keep."""
         gaining = [each for each in sightings if each.gain.total_bytes]
+        if (last := self.tracer.last_window) and last.was_cut_off:
+            # The next would be cut off too, and show no more of what this one saw being made.
+            gaining = [each for each in gaining if not any(k.origin for k in each.gain.contents)]
         is_needed = any(each.is_serious and not each.gain.traced_bytes for each in gaining)
         return bool(gaining) and self._may_trace(for_a_leak=is_needed)
 

@@ -15,10 +15,13 @@ class Retrace:
         self._traced_high_water: int | None = None
         self._noise = _HIGH_WATER_NOISE
         self._highest_at_last_rise = 0
+        self.has_begun = False
+        """The trace that was due. It counts even if it is cut off before its step ends."""
 
     def note(self, sample: Sample, pressure: int, *, was_traced: bool) -> None:
         self._first_pressure = self._first_pressure or pressure
-        if was_traced:
+        if was_traced or self.has_begun:
+            self.has_begun = False
             self._traced_high_water = _high_water(sample)
             self._traced_pressure = max(self._traced_pressure, pressure)
 

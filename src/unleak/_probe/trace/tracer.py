@@ -179,6 +179,7 @@ class Tracer:
             if window.operators > _MOST_OPERATORS and not self._is_piling_up(window):
                 self._write(Blind("the end of a step with very many operators"))
                 self.flow.assume_cuts_reach_the_loss()
+                window.was_cut_off = True
                 self.close()
             self.seconds += _SECONDS_AN_OPERATOR
         except Exception as error:

@@ -40,7 +40,7 @@ class Window:
         self.update_times: list[int] = []
         self.update_high: dict[str, int] = {}
         self.backward_times: list[int] = []
-        self.missed_backward = False
+        self.missed_backward = self.was_cut_off = False
         self.backward_is_open = False
         """Nothing has shown yet that the last pass came to its end."""
         self.loss_graphs: set[int] = set()
