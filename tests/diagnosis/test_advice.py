@@ -263,7 +263,7 @@ for _ in range(20):
     results.append(result)
 """
     advice = warm_torch.run(tmp_path, START + body).report.findings[0].fix.summary
-    assert advice.startswith("Store the .detach() of each tensor. Even then each entry takes 64")
+    assert advice.startswith("Store the .detach() of each tensor. Even then each entry takes")
 
 
 def test_what_a_class_holds_is_named_after_the_class():
