@@ -7,10 +7,10 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from ..._growth.budget import Budget, RunTime
 from ..._record.events import COUNTED_POOLS, Sample
-from ..steps.clock import CallSite
 from ..torch import internals
 from . import devices, host
 from .handles import POOLS
@@ -31,6 +31,13 @@ _CALM_RISE = 256 << 10  # Less between two readings is a worker's ordinary churn
 _LONGEST_REST = 100
 
 
+class _StepEnder(Protocol):
+    """The call site that ends a loop's steps."""
+
+    id: int
+    steps_ended: int
+
+
 class Sampler:
     def __init__(self, write: Callable[[object], None], run: RunTime) -> None:
         self.in_worker = False
@@ -41,7 +48,7 @@ class Sampler:
         self._row: Sample | None = None
         self._rows = self._next_row = self._close_until = self._high = self._private = 0
         self._next_reading = 0.0
-        self._next_in_loop: Counter[CallSite] = Counter()
+        self._next_in_loop: Counter[_StepEnder] = Counter()
         """In the steps that this site ends."""
         self._next_slow_reading, self._rest = 0.0, 2.0
         self._run = run
@@ -51,7 +58,7 @@ class Sampler:
         is_row_due = step >= self._next_row and self._rows > 0
         return is_row_due or self._run.now() >= self._next_reading
 
-    def steps_until_due(self, step: int, ender: CallSite, seconds_a_step: float) -> int:
+    def steps_until_due(self, step: int, ender: _StepEnder, seconds_a_step: float) -> int:
         due = math.ceil((self._next_reading - self._run.now()) / max(seconds_a_step, 1e-6))
         if self._rows:
             due = min(due, self._next_row - step)
@@ -67,7 +74,7 @@ class Sampler:
         if not self.in_worker:
             self._next_row, self._close_until = step, step + _STEPS_OF_A_NEW_LOOP
 
-    def note_step(self, step: int, ender: CallSite) -> None:
+    def note_step(self, step: int, ender: _StepEnder) -> None:
         if ender.steps_ended >= self._next_in_loop[ender] and not self.in_worker:
             self._next_row = min(self._next_row, step)
 
@@ -87,7 +94,7 @@ class Sampler:
                 self._high = max(self._high, heap[0])
             self._high_point_seconds += self._run.thread_time() - started
 
-    def read(self, step: int, ender: CallSite) -> int:
+    def read(self, step: int, ender: _StepEnder) -> int:
         """Take a reading, and return one figure for all the memory in use."""
         last, turns = self.latest, ender.steps_ended
         self._next_in_loop[ender] = turns + turns // _READINGS_TO_DOUBLE + 1
