@@ -82,3 +82,13 @@ def test_the_last_tooth_of_a_sawtooth_is_not_its_floor():
     warm_up = [(1, 0), *((step, 400) for step in range(2, 8))]
     teeth = [(step, 3300 + step + 2800 * bool(step % 8)) for step in range(8, 160)]
     assert classify(warm_up + teeth).rate < 2
+
+
+@SEEDS
+def test_troughs_that_sparse_readings_miss_are_no_rise_even_under_noise(seed):
+    """Gradients are freed every eighth step, and no late reading lands on one."""
+    chance = random.Random(seed)
+    steps = [*range(1, 82), *(step for step in range(87, 160, 7) if step % 8)]
+    warm_up = {step: 400 * (step > 1) + 2800 * (step > 7) + step for step in steps}
+    series = [(n, warm_up[n] + 2700 * (n > 8 and n % 8 > 0) + chance.randint(0, 12)) for n in steps]
+    assert classify(series).rate < 2

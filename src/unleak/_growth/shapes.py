@@ -77,8 +77,7 @@ def _by_its_floor(points: Sequence[Point]) -> Course:
     if swing and floors[-1] - floors[0] <= 2 * swing:
         return _under_a_swing(points)
     # What it has gained since its last fall may be one more tooth, up to the size of that fall.
-    trough = max((n for n in range(1, len(values)) if values[n] < values[n - 1]), default=0)
-    fall = values[trough - 1] - values[trough] if trough else 0
+    trough, fall = _last_fall(values)
     floors[trough:] = [max(floor - fall, floors[trough]) for floor in floors[trough:]]
     pairs = itertools.pairwise(zip((step for step, _ in points), floors, strict=True))
     gains = [_Gain(start, end, high - low) for (start, low), (end, high) in pairs if high > low]
@@ -89,6 +88,14 @@ def _by_its_floor(points: Sequence[Point]) -> Course:
         total = floors[-1] - floors[0]
         return Course(Shape.STOPPED, "it only stepped up", 0, total, gains[0].start, gains[-1].end)
     return _by_its_gains(steady, end, is_exact=not swing)
+
+
+def _last_fall(values: Sequence[float]) -> tuple[int, float]:
+    """Its place and size. Where the deepest falls recur, the noise after them does not count."""
+    falls = [(n, values[n - 1] - low) for n, low in enumerate(values) if n and low < values[n - 1]]
+    deepest = max((depth for _, depth in falls), default=0)
+    teeth = [(n, depth) for n, depth in falls if 2 * depth > deepest]
+    return (teeth if len(teeth) > 1 else [(0, 0), *falls])[-1]
 
 
 def _without_jumps(gains: list[_Gain], span: float) -> list[_Gain]:
