@@ -2,8 +2,6 @@
 
 from types import SimpleNamespace
 
-import pytest
-
 from unleak._growth import budget
 from unleak._probe.policy.planner import Planner
 from unleak._probe.policy.schedule import LoopSchedule
@@ -116,24 +114,3 @@ def test_the_heap_is_searched_for_a_trend_or_a_large_jump_and_ever_more_rarely_i
     assert may_search_at(lambda turn: 9_000_000 * (turn > 9), 99) == [12]
     assert may_search_at(lambda turn: 200_000 * min(turn, 5), 99) == [4]
     assert may_search_at(lambda turn: 100_000 * turn, 200) == [4, 8, 12, 28, 52, 96, 184]
-
-
-def test_garbage_of_many_cycles_within_one_is_named_once(warm_torch, tmp_path):
-    source = """
-        import gc, itertools, torch
-        gc.disable()
-        class Part:
-            def __init__(self, whole):
-                self.whole, self.itself = whole, self
-                self.data = torch.ones(1024)
-        class Whole:
-            def __init__(self):
-                self.itself = self
-                self.parts = itertools.chain([Part(self) for _ in range(20)])
-        model = torch.nn.Linear(8, 8)
-        for _ in range(80):
-            Whole()
-            model(torch.ones(8))
-    """
-    (finding,) = warm_torch.run(tmp_path, source).report.findings
-    assert finding.bytes_per_step == pytest.approx(20 * 4096, rel=0.1)

@@ -171,17 +171,6 @@ def cycle_through(
     return next((trail for found, trail in trails if found is thing), [])
 
 
-def take_kept_by(thing: Any, garbage: set[int]) -> list[Any]:
-    """Takes the ids of all that `thing` keeps out of `garbage`, and returns what those refer to."""
-    found: list[Any] = []
-    level = [thing]
-    while level:
-        kept = {id(each): each for each in level if id(each) in garbage}
-        garbage.difference_update(kept)
-        found += (level := gc.get_referents(*kept.values()))
-    return found
-
-
 def nameless_references(thing: Any, count: int) -> list[Reference]:
     """All that the collector sees, for a cycle through a link that has no name."""
     return [(("inside", 0), each) for each in gc.get_referents(thing)[:count]]

@@ -36,8 +36,7 @@ class Unreached:
     def add_all(self, objects: list[Any]) -> None:
         garbage, held = heap.split_young(objects, self._tree.seen)
         garbage.sort(key=_is_unlikely_name_for_a_cycle)
-        loose = set(map(id, garbage))
-        self._add_garbage(garbage, loose, first_references)
+        self._add_garbage(garbage, first_references)
         self.add_unnamed(heap.on_the_value_stack(held, objects), "a running loop")
         self._add_contexts(instances_among(objects, internals.FunctionContext))
         tensors = tensors_among(objects)[-MOST_NAMED:]
@@ -46,7 +45,7 @@ class Unreached:
                 if trail := heap.cycle_through(tensor):
                     self._add("unreachable", "cycle", trail, tensor)
         self._add_hooks_of_nodes([each for each, _ in held.values()])
-        self._add_garbage(garbage, loose, heap.nameless_references)
+        self._add_garbage(garbage, heap.nameless_references)
         alone = [each for each in self._unowned(tensors) if held.get(id(each), (None, 0))[1] == 1]
         # The one reference is the C++ tensor's own, or else an extension's or a library's.
         others = [each for each in alone if not internals.is_held_natively(each)]
@@ -79,16 +78,12 @@ class Unreached:
             each for each in unseen if any(b.address not in owned for b in payloads.blocks(each))
         ]
 
-    def _add_garbage(self, garbage: list[Any], loose: set[int], links: heap.Links) -> None:
-        """One cycle stands for all that it keeps: a closed figure has hundreds more within it."""
-        seen = self._tree.seen
-        unseen = (each for each in garbage if id(each) in loose and id(each) not in seen)
+    def _add_garbage(self, garbage: list[Any], links: heap.Links) -> None:
+        ids = set(map(id, garbage))
+        unseen = (each for each in garbage if id(each) not in self._tree.seen)
         for thing in itertools.islice(unseen, _MOST_CYCLE_SEARCHES):
-            if trail := heap.cycle_through(thing, lambda other: id(other) in loose, links):
-                root = self._add("garbage", "cycle", trail, thing)
-                rest = (each for each in heap.take_kept_by(thing, loose) if id(each) not in seen)
-                data = (each for each in rest if kind_of(each).is_tensor or kind_of(each).is_array)
-                self._tree.adopt(root, [(("inside", 0), each) for each in data])
+            if trail := heap.cycle_through(thing, lambda other: id(other) in ids, links):
+                self._add("garbage", "cycle", trail, thing)
         self._settle()
 
     def add_unnamed(self, unnamed: list[Any], owner: str) -> None:
@@ -134,7 +129,7 @@ class Unreached:
             self._add("unreachable", cause, [], tensor)
         self._settle()
 
-    def _add(self, kind: str, cause: str, trail: list[Reference], thing: Any) -> Branch:
+    def _add(self, kind: str, cause: str, trail: list[Reference], thing: Any) -> None:
         links = [describe(*reference) for reference in trail]
         shape = tuple((link.type, "" if link.name.isdigit() else link.name) for link in links)
         root = self._roots.get(key := (kind, cause, shape))
@@ -146,7 +141,6 @@ class Unreached:
         root.size += 1
         self._tree.adopt(root, [(("inside", 0), thing)])
         self._tree.grow(self._graphs.allowance.deadline)
-        return root
 
     def _settle(self) -> None:
         self._graphs.allowance.renew(self._seconds)
