@@ -97,6 +97,22 @@ def test_memory_that_is_freed_once_does_not_hide_a_later_rise():
     assert first_alarm(lambda turn: 500_000 * (turn < 10) + 1000 * turn) < 45
 
 
+def censuses_on_an_empty_account(naming):
+    """In a loop that leaks, where the censuses with these numbers find something new."""
+    loop, planner = LoopSchedule(), Planner(lambda budget, cost: False)
+    for turn in range(1, 200):
+        loop.note(turn, turn << 20, {})
+        if planner.census_due(loop, 0, is_only_loop=True, leaks=True):
+            is_new = loop.censuses + 1 in naming
+            loop.note_census(turn << 20, {}, risen=True, new=is_new, open_question=True)
+    return loop.censuses
+
+
+def test_a_suspect_that_is_named_late_is_still_measured_twice():
+    namings = [(), (2,), (3,), (3, 4), range(99)]
+    assert [censuses_on_an_empty_account(each) for each in namings] == [4, 4, 5, 6, 8]
+
+
 def may_search_at(level_at, turns):
     """The turns at which a search of the heap is allowed, if each is in vain."""
     loop, planner, allowed = LoopSchedule(), Planner(lambda budget, cost: True), []

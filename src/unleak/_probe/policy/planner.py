@@ -82,7 +82,8 @@ class Planner:
         if self._affords(_IN_CASE, 0):
             return True
         is_known = not risen and not loop.is_puzzling and loop.repeats > 1
-        if loop.censuses >= _ALWAYS_AFFORDED:
+        # Searches of the heap can empty the account just as they name the holder.
+        if loop.censuses >= _ALWAYS_AFFORDED * (2 if loop.has_unmeasured_suspect() else 1):
             if not self._affords(_KNOWN_LEAK if is_known else _RISING, 0):
                 return False
         return leaks or loop.unsearched() >= _LARGE_JUMP or loop.has_trend()

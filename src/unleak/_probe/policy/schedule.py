@@ -22,6 +22,8 @@ class LoopSchedule:
         self.turns = 0
         """Steps that this loop has ended."""
         self.censuses = 0
+        self._newest_suspect = 0
+        """The census that named it, if there is one."""
         self.repeats = 0
         """Censuses since the last that found something new, or that a rise called for."""
         self.is_puzzling = False
@@ -84,6 +86,10 @@ class LoopSchedule:
     def is_starting(self) -> bool:
         return self.censuses < 2 and self.turns >= self._last_turn + self._gap
 
+    def has_unmeasured_suspect(self) -> bool:
+        """Measuring one takes two more censuses."""
+        return self._newest_suspect > max(self.censuses - 2, 0)
+
     def is_routine(self) -> bool:
         return self.turns >= max(2 * self._last_turn, self._last_turn + self._gap)
 
@@ -122,6 +128,7 @@ class LoopSchedule:
         self._gap = FIRST_GAP + 1 if is_urgent else max(2 * self._gap, FIRST_GAP)
         self._follows_up, self._at_census = open_question, in_use
         self._last_turn, self.censuses = self.turns, self.censuses + 1
+        self._newest_suspect = self.censuses if new else self._newest_suspect
         self._remainder, self._expected = [(self.turns, in_use)], Counter()
         if self.censuses == 2 and not was_alarmed:
             self._in_use = [(self.turns, in_use)]
